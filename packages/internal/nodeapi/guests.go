@@ -1,0 +1,73 @@
+package nodeapi
+
+import (
+	"time"
+
+	"fastiov/packages/internal/podnet"
+	"fastiov/packages/internal/rpc"
+)
+
+// The calls of a shim, in the order of a guest's life.
+const (
+	// Admit books a guest's memory, on the NUMA node of its devices, or says what ran out.
+	Admit rpc.Method[AdmitRequest, Grant] = "Admit"
+	// Launched names the VMM. The sandbox's devices are in use until that process has exited.
+	Launched rpc.Method[LaunchedRequest, rpc.Empty] = "Launched"
+	// Quarantine keeps a device from any further lease.
+	Quarantine rpc.Method[QuarantineRequest, rpc.Empty] = "Quarantine"
+	// Leave returns a guest's memory, once nothing maps it. An unknown sandbox is no error.
+	Leave rpc.Method[LeaveRequest, rpc.Empty] = "Leave"
+)
+
+// AdmitRequest describes a pod. A limit of 0 means that the pod has none.
+type AdmitRequest struct {
+	SandboxID   string `json:"sandbox_id"`
+	Name        string `json:"name"`
+	Namespace   string `json:"namespace"`
+	ShimPID     int    `json:"shim_pid"`
+	MemoryLimit int64  `json:"memory_limit"`
+	MilliCPUs   int64  `json:"milli_cpus"`
+}
+
+// Grant is all that a shim needs to know to start a guest.
+type Grant struct {
+	// MemoryBytes is a whole number of 2 MiB pages.
+	MemoryBytes int64    `json:"memory_bytes"`
+	VCPUs       int      `json:"vcpus"`
+	NUMANode    int      `json:"numa_node"`
+	Devices     []Device `json:"devices"`
+	FastPath    FastPath `json:"fast_path"`
+	// StartTimeout bounds the guest's boot, and its network's start. CallTimeout bounds any other call.
+	StartTimeout time.Duration `json:"start_timeout"`
+	CallTimeout  time.Duration `json:"call_timeout"`
+}
+
+// Device is a leased VF, and the interface that it becomes.
+type Device struct {
+	Address   string           `json:"address"`
+	Interface podnet.Interface `json:"interface"`
+}
+
+// FastPath holds the switch of each optimisation of a pod's start.
+type FastPath struct {
+	SkipImageMap     bool `json:"skip_image_map"`
+	DecoupledZeroing bool `json:"decoupled_zeroing"`
+	AsyncDriver      bool `json:"async_driver"`
+}
+
+// LaunchedRequest names a sandbox's VMM.
+type LaunchedRequest struct {
+	SandboxID string `json:"sandbox_id"`
+	VMMPID    int    `json:"vmm_pid"`
+}
+
+// QuarantineRequest names a device, and what is wrong with it.
+type QuarantineRequest struct {
+	Address string `json:"address"`
+	Reason  string `json:"reason"`
+}
+
+// LeaveRequest names a sandbox whose guest is gone.
+type LeaveRequest struct {
+	SandboxID string `json:"sandbox_id"`
+}
