@@ -1,0 +1,102 @@
+// Package boot turns a fresh kernel into a pod: its file systems, its name and its settings.
+package boot
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"fastiov/packages/internal/agentapi"
+)
+
+const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+
+type fileSystem struct {
+	source, target, kind string
+	flags                uintptr
+	options              string
+}
+
+func mount(fileSystems ...fileSystem) error {
+	for _, fs := range fileSystems {
+		if err := os.MkdirAll(fs.target, 0o755); err != nil {
+			return err
+		}
+		if err := unix.Mount(fs.source, fs.target, fs.kind, fs.flags, fs.options); err != nil {
+			return fmt.Errorf("mounting %s: %w", fs.target, err)
+		}
+	}
+	return nil
+}
+
+// MountKernelFileSystems mounts what any guest needs, whichever pod it will serve.
+func MountKernelFileSystems() error {
+	return mount(
+		fileSystem{"proc", "/proc", "proc", inert, ""},
+		fileSystem{"sysfs", "/sys", "sysfs", inert, ""},
+		fileSystem{"cgroup2", "/sys/fs/cgroup", "cgroup2", inert, "nsdelegate"},
+		fileSystem{"tmpfs", "/run", "tmpfs", unix.MS_NOSUID | unix.MS_NODEV, "mode=755"},
+	)
+}
+
+// Setup makes the guest this pod's. The guest's own network, IPC and UTS namespaces are the pod's.
+func Setup(pod agentapi.Pod) error {
+	err := mount(
+		fileSystem{agentapi.ShareTag, agentapi.ShareFolder, "virtiofs", unix.MS_NODEV, ""},
+		fileSystem{"shm", agentapi.PodFolder + "/shm", "tmpfs", inert, "mode=1777,size=64m"},
+	)
+	if err != nil {
+		return err
+	}
+	for name, text := range pod.Files {
+		if err := os.WriteFile(filepath.Join(agentapi.PodFolder, name), []byte(text), 0o644); err != nil {
+			return err
+		}
+	}
+	if err := unix.Sethostname([]byte(pod.Hostname)); err != nil {
+		return fmt.Errorf("setting the host name to %q: %w", pod.Hostname, err)
+	}
+	const loopbackIndex = 1
+	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}); err != nil {
+		return fmt.Errorf("raising the loopback interface: %w", err)
+	}
+	return SetSysctls(pod.Sysctls)
+}
+
+// SetSysctls writes kernel settings, in the order of their names.
+func SetSysctls(sysctls map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(sysctls)) {
+		if err := setSysctl(name, sysctls[name]); err != nil {
+			return fmt.Errorf("setting sysctl %q to %q: %w", name, sysctls[name], err)
+		}
+	}
+	return nil
+}
+
+func setSysctl(name, value string) error {
+	path := sysctlPath(name)
+	if !filepath.IsLocal(path) {
+		return os.ErrNotExist
+	}
+	file, err := os.OpenFile(filepath.Join("/proc/sys", path), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = file.WriteString(value)
+	return err
+}
+
+// sysctlPath follows sysctl.d(5): if the first separator is a dot, dots and slashes change places.
+func sysctlPath(name string) string {
+	if first := strings.IndexAny(name, "./"); first >= 0 && name[first] == '/' {
+		return name
+	}
+	return strings.NewReplacer(".", "/", "/", ".").Replace(name)
+}

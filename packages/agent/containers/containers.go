@@ -1,0 +1,134 @@
+// Package containers keeps a pod's containers and their processes. crun does the OCI work.
+package containers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"fastiov/packages/agent/reaper"
+	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/rpc"
+)
+
+// Set is the containers of the pod. The shim has checked every id, and keeps them unique.
+type Set struct {
+	crun      crun
+	sharePIDs func() error
+
+	lock      sync.Mutex
+	processes map[agentapi.ProcessID]*process
+}
+
+// NewSet returns an empty set.
+func NewSet(children *reaper.Reaper) *Set {
+	return &Set{
+		crun:      crun{children},
+		sharePIDs: sync.OnceValue(func() error { return makePIDNamespace(children) }),
+		processes: map[agentapi.ProcessID]*process{},
+	}
+}
+
+func bundleOf(id agentapi.ContainerID) string { return filepath.Join("/run/bundles", string(id)) }
+
+func cgroupFile(id agentapi.ContainerID, name string) string {
+	return filepath.Join("/sys/fs/cgroup", id.CgroupPath(), name)
+}
+
+// Create prepares a container, up to the moment before its command runs.
+func (s *Set) Create(in agentapi.CreateRequest) error {
+	if in.SharePIDs {
+		if err := s.sharePIDs(); err != nil {
+			return fmt.Errorf("making the pod's PID namespace: %w", err)
+		}
+	}
+	bundle := bundleOf(in.Container)
+	err := os.MkdirAll(bundle, 0o700)
+	if err == nil {
+		err = os.WriteFile(filepath.Join(bundle, "config.json"), in.Config, 0o600)
+	}
+	if err == nil {
+		err = s.launch(agentapi.ProcessID{Container: in.Container}, in.Stdio, nil, "create", "--bundle", bundle)
+	}
+	if err != nil {
+		return errors.Join(err, removeFiles(in.Container))
+	}
+	return nil
+}
+
+// Start runs a created container's command.
+func (s *Set) Start(id agentapi.ContainerID) error { return s.crun.run(nil, "start", string(id)) }
+
+// Pause freezes a container.
+func (s *Set) Pause(id agentapi.ContainerID) error { return s.crun.run(nil, "pause", string(id)) }
+
+// Resume thaws a container.
+func (s *Set) Resume(id agentapi.ContainerID) error { return s.crun.run(nil, "resume", string(id)) }
+
+// Update changes a container's limits.
+func (s *Set) Update(in agentapi.UpdateRequest) error {
+	return s.crun.run(&document{"--resources", in.Resources}, "update", string(in.Container))
+}
+
+// Stats returns those of a container's cgroup files that tell its use and its limits.
+func (s *Set) Stats(_ context.Context, id agentapi.ContainerID) (map[string]string, error) {
+	files := map[string]string{}
+	for _, name := range agentapi.StatsFiles {
+		text, err := os.ReadFile(cgroupFile(id, name))
+		if err != nil {
+			return nil, rpc.Errorf(agentapi.CodeNotFound, "container %s has no statistics: %v", id, err)
+		}
+		files[name] = string(text)
+	}
+	return files, nil
+}
+
+// Delete forgets a process, or a whole container.
+func (s *Set) Delete(id agentapi.ProcessID) error {
+	s.lock.Lock()
+	for other, process := range s.processes {
+		if other == id || id.Exec == "" && other.Container == id.Container {
+			process.stdio.close()
+			delete(s.processes, other)
+		}
+	}
+	s.lock.Unlock()
+	if id.Exec != "" {
+		return nil
+	}
+	return errors.Join(s.crun.run(nil, "delete", "--force", string(id.Container)), removeFiles(id.Container))
+}
+
+// removeFiles also drops the mounts that virtio-fs made for the container, so the host's can go too.
+func removeFiles(id agentapi.ContainerID) error {
+	shared, _ := filepath.Glob(filepath.Join(agentapi.ShareFolder, string(id), "*"))
+	for _, path := range shared {
+		_ = unix.Unmount(path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+	}
+	return os.RemoveAll(bundleOf(id))
+}
+
+func signalAll(id agentapi.ContainerID, signal unix.Signal) error {
+	if signal == unix.SIGKILL {
+		return os.WriteFile(cgroupFile(id, "cgroup.kill"), []byte("1"), 0)
+	}
+	pids, err := os.ReadFile(cgroupFile(id, "cgroup.procs"))
+	for word := range strings.FieldsSeq(string(pids)) {
+		if pid, _ := strconv.Atoi(word); pid > 1 {
+			_ = unix.Kill(pid, signal)
+		}
+	}
+	return err
+}
+
+func wasOOMKilled(id agentapi.ContainerID) bool {
+	events, err := os.ReadFile(cgroupFile(id, "memory.events"))
+	return err == nil && !strings.Contains(string(events), "\noom_kill 0\n")
+}

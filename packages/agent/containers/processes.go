@@ -1,0 +1,107 @@
+package containers
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"fastiov/packages/agent/reaper"
+	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/rpc"
+)
+
+type process struct {
+	child *reaper.Child
+	stdio *stdio
+	// ended is closed once exit is set.
+	ended chan struct{}
+	exit  agentapi.Exit
+}
+
+// launch has crun make a process, and follows that to its end.
+func (s *Set) launch(id agentapi.ProcessID, want agentapi.Stdio, input *document, arguments ...string) error {
+	child, streams, err := s.crun.launch(id.Container, want, input, arguments)
+	if err != nil {
+		return err
+	}
+	p := &process{child: child, stdio: streams, ended: make(chan struct{})}
+	s.lock.Lock()
+	s.processes[id] = p
+	s.lock.Unlock()
+	go func() {
+		<-child.Ended
+		p.exit.Status = child.Status
+		if id.Exec == "" {
+			// In a shared PID namespace, the rest of the container would live on.
+			_ = signalAll(id.Container, unix.SIGKILL)
+			p.exit.OOMKilled = wasOOMKilled(id.Container)
+		}
+		streams.finish()
+		close(p.ended)
+	}()
+	return nil
+}
+
+func (s *Set) find(id agentapi.ProcessID) (*process, error) {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	if p, known := s.processes[id]; known {
+		return p, nil
+	}
+	return nil, rpc.Errorf(agentapi.CodeNotFound, "the guest has no process %v", id)
+}
+
+// Exec starts another process in a container.
+func (s *Set) Exec(in agentapi.ExecRequest) error {
+	return s.launch(in.ID, in.Stdio, &document{"--process", in.Process}, "exec", "--detach")
+}
+
+// Wait returns how a process ended.
+func (s *Set) Wait(ctx context.Context, id agentapi.ProcessID) (agentapi.Exit, error) {
+	p, err := s.find(id)
+	if err != nil {
+		return agentapi.Exit{}, err
+	}
+	select {
+	case <-p.ended:
+		return p.exit, nil
+	case <-ctx.Done():
+		return agentapi.Exit{}, ctx.Err()
+	}
+}
+
+// Signal signals a process, or all of its container.
+func (s *Set) Signal(in agentapi.SignalRequest) error {
+	p, err := s.find(in.ID)
+	if err != nil {
+		return err
+	}
+	if in.All && in.ID.Exec == "" {
+		return signalAll(in.ID.Container, unix.Signal(in.Signal))
+	}
+	if err = p.child.Signal(unix.Signal(in.Signal)); errors.Is(err, os.ErrProcessDone) {
+		return rpc.Errorf(agentapi.CodeNotFound, "the process has already finished")
+	}
+	return err
+}
+
+// Resize sets the size of a process's terminal, if it has one.
+func (s *Set) Resize(in agentapi.ResizeRequest) error {
+	p, err := s.find(in.ID)
+	if err != nil {
+		return err
+	}
+	return p.stdio.resize(in.Columns, in.Rows)
+}
+
+// Attach returns the function that carries one of a process's streams.
+func (s *Set) Attach(in agentapi.AttachRequest) (func(io.ReadWriter), error) {
+	p, err := s.find(in.ID)
+	if err != nil {
+		return nil, err
+	}
+	return p.stdio.carrier(in.Stream)
+}

@@ -1,0 +1,84 @@
+// The agent is PID 1 in a pod's guest. It does what the shim asks, each call on a goroutine of its own.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"fastiov/packages/agent/boot"
+	"fastiov/packages/agent/containers"
+	"fastiov/packages/agent/network"
+	"fastiov/packages/agent/reaper"
+	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/rpc"
+)
+
+func main() {
+	run := serve
+	if os.Args[0] == containers.PauseName {
+		run = containers.HoldPIDNamespace
+	}
+	// When PID 1 exits the kernel panics, QEMU quits, and the shim reports the console's last lines.
+	fmt.Fprintln(os.Stderr, "agent:", run())
+	os.Exit(1)
+}
+
+func serve() error {
+	ctx := context.Background()
+	readyPort, err := strconv.ParseUint(os.Getenv(agentapi.ReadyPortVariable), 10, 32)
+	if os.Getpid() != 1 || err != nil {
+		return fmt.Errorf("must be the init of a guest, with %s set", agentapi.ReadyPortVariable)
+	}
+	if err := boot.MountKernelFileSystems(); err != nil {
+		return err
+	}
+	listener, err := agentapi.Listen(agentapi.Port)
+	if err != nil {
+		return err
+	}
+	ready, err := agentapi.Dial(ctx, unix.VMADDR_CID_HOST, uint32(readyPort))
+	if err != nil {
+		return err
+	}
+	_ = ready.Close()
+
+	server := methods(containers.NewSet(reaper.Start()))
+	for {
+		conn, err := listener.AcceptFrom(ctx, unix.VMADDR_CID_HOST)
+		if err != nil {
+			return err
+		}
+		go server.ServeConn(conn)
+	}
+}
+
+func methods(set *containers.Set) rpc.Server {
+	server := rpc.Server{}
+	handle(server, agentapi.Setup, boot.Setup)
+	handle(server, agentapi.LoadDrivers, network.LoadDrivers)
+	agentapi.ConfigureNetwork.Handle(server, func(ctx context.Context, in agentapi.Network) (rpc.Empty, error) {
+		return rpc.Empty{}, network.Configure(ctx, in)
+	})
+	handle(server, agentapi.Create, set.Create)
+	handle(server, agentapi.Start, set.Start)
+	handle(server, agentapi.Pause, set.Pause)
+	handle(server, agentapi.Resume, set.Resume)
+	handle(server, agentapi.Update, set.Update)
+	handle(server, agentapi.Exec, set.Exec)
+	handle(server, agentapi.Signal, set.Signal)
+	handle(server, agentapi.Resize, set.Resize)
+	handle(server, agentapi.Delete, set.Delete)
+	agentapi.Stats.Handle(server, set.Stats)
+	agentapi.Wait.Handle(server, set.Wait)
+	agentapi.Attach.Handle(server, set.Attach)
+	return server
+}
+
+// handle registers a method that has no reply and waits for nothing.
+func handle[Request any](server rpc.Server, method rpc.Method[Request, rpc.Empty], do func(Request) error) {
+	method.Handle(server, func(_ context.Context, in Request) (rpc.Empty, error) { return rpc.Empty{}, do(in) })
+}

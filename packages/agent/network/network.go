@@ -1,0 +1,158 @@
+// Package network brings a pod's devices up in the guest: drivers, names, addresses and routes.
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"fastiov/packages/agent/boot"
+	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/podnet"
+)
+
+// Configure returns once each interface has a carrier, and its peers have been told of its addresses.
+func Configure(ctx context.Context, network agentapi.Network) error {
+	changes, err := watchLinks()
+	if err != nil {
+		return err
+	}
+	defer changes.Close()
+
+	links := make([]netlink.Link, len(network.Devices))
+	for i, device := range network.Devices {
+		// Some drivers make their interface a while after their probe.
+		err := changes.until(ctx, func() (found bool, err error) {
+			links[i], err = linkOf(device.Address)
+			return links[i] != nil, err
+		})
+		if err != nil {
+			return fmt.Errorf("waiting for the driver to make %s: %w", device.Interface.Name, err)
+		}
+	}
+	if err := rename(links, network.Devices); err != nil {
+		return err
+	}
+	if err := boot.SetSysctls(network.Sysctls); err != nil {
+		return err
+	}
+	for i, device := range network.Devices {
+		if err := raise(links[i], device.Interface); err != nil {
+			return fmt.Errorf("%s: %w", device.Interface.Name, err)
+		}
+	}
+	for i, device := range network.Devices {
+		err := changes.until(ctx, func() (bool, error) {
+			link, err := netlink.LinkByIndex(links[i].Attrs().Index)
+			return err == nil && link.Attrs().RawFlags&unix.IFF_RUNNING != 0, err
+		})
+		if err == nil {
+			err = announce(links[i].Attrs().Index, device.Interface)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", device.Interface.Name, err)
+		}
+	}
+	return nil
+}
+
+// linkOf returns the interface of a PCI device, or nil if it has none yet.
+func linkOf(address string) (netlink.Link, error) {
+	entries, _ := os.ReadDir(path.Join(pciDevices, address, "net"))
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	link, err := netlink.LinkByName(entries[0].Name())
+	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing {
+		return nil, nil
+	}
+	return link, err
+}
+
+// rename goes by way of spare names, since one interface may hold the name that another wants.
+func rename(links []netlink.Link, devices []agentapi.Device) error {
+	for _, final := range []bool{false, true} {
+		for i, link := range links {
+			name := devices[i].Interface.Name
+			if link.Attrs().Name == name {
+				continue
+			}
+			if !final {
+				name = "renaming" + strconv.Itoa(i)
+			}
+			if err := netlink.LinkSetName(link, name); err != nil {
+				return fmt.Errorf("naming an interface %q: %w", name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func raise(link netlink.Link, want podnet.Interface) error {
+	// The driver normally learns its address from the PF.
+	if !strings.EqualFold(link.Attrs().HardwareAddr.String(), want.MAC) {
+		mac, err := net.ParseMAC(want.MAC)
+		if err == nil {
+			err = netlink.LinkSetHardwareAddr(link, mac)
+		}
+		if err != nil {
+			return fmt.Errorf("setting the MAC to %s: %w", want.MAC, err)
+		}
+	}
+	if want.MTU != 0 && want.MTU != link.Attrs().MTU {
+		if err := netlink.LinkSetMTU(link, want.MTU); err != nil {
+			return fmt.Errorf("setting the MTU to %d: %w", want.MTU, err)
+		}
+	}
+	if slices.ContainsFunc(want.Addresses, func(address netip.Prefix) bool { return address.Addr().Is6() }) {
+		if err := boot.SetSysctls(map[string]string{"net/ipv6/conf/" + want.Name + "/ndisc_notify": "1"}); err != nil {
+			return err
+		}
+	}
+	if err := netlink.LinkSetUp(link); err != nil {
+		return fmt.Errorf("raising the link: %w", err)
+	}
+	for _, address := range want.Addresses {
+		// IPAM has made the address unique, and duplicate detection would hold it back for a second.
+		if err := netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(address), Flags: unix.IFA_F_NODAD}); err != nil {
+			return fmt.Errorf("adding the address %s: %w", address, err)
+		}
+	}
+	for _, route := range want.Routes {
+		if err := addRoute(link, route); err != nil {
+			return fmt.Errorf("adding the route to %s: %w", route.Destination, err)
+		}
+	}
+	return nil
+}
+
+func addRoute(link netlink.Link, want podnet.Route) error {
+	route := netlink.Route{
+		LinkIndex: link.Attrs().Index, Dst: ipNet(want.Destination.Masked()), Gw: want.Gateway.AsSlice(),
+		MTU: want.MTU, AdvMSS: want.AdvMSS, Priority: want.Priority, Table: want.Table,
+	}
+	if want.Scope != nil {
+		route.Scope = netlink.Scope(*want.Scope)
+	} else if !want.Gateway.IsValid() {
+		route.Scope = netlink.SCOPE_LINK
+	}
+	// Appended, so that of two interfaces with a default route, the first wins and neither fails.
+	if err := netlink.RouteAppend(&route); !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	return nil
+}
+
+func ipNet(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
+}

@@ -1,0 +1,155 @@
+// Package agentapi is the interface between a pod's shim and the agent in its guest.
+package agentapi
+
+import (
+	"encoding/json"
+
+	"fastiov/packages/internal/podnet"
+	"fastiov/packages/internal/rpc"
+)
+
+// What both sides know of the guest's files.
+const (
+	// ShareTag names the virtio-fs device, and ShareFolder is where the agent mounts it.
+	ShareTag    = "share"
+	ShareFolder = "/run/share"
+	// PodFolder holds Pod.Files, and the folder "shm" that all containers share.
+	PodFolder = "/run/pod"
+)
+
+// CodeNotFound reports a container or process that does not exist, or no longer runs.
+const CodeNotFound = "no-such-process"
+
+// The calls about the whole pod. The agent serves all calls side by side.
+const (
+	// Setup gives a fresh guest its identity.
+	Setup rpc.Method[Pod, rpc.Empty] = "Setup"
+	// LoadDrivers starts the devices, so their DMA must work by then.
+	LoadDrivers rpc.Method[Network, rpc.Empty] = "LoadDrivers"
+	// ConfigureNetwork returns once every interface can carry packets.
+	ConfigureNetwork rpc.Method[Network, rpc.Empty] = "ConfigureNetwork"
+)
+
+// The calls about a container.
+const (
+	// Create prepares a container. None of its code runs before Start.
+	Create rpc.Method[CreateRequest, rpc.Empty] = "Create"
+	Start  rpc.Method[ContainerID, rpc.Empty]   = "Start"
+	Pause  rpc.Method[ContainerID, rpc.Empty]   = "Pause"
+	Resume rpc.Method[ContainerID, rpc.Empty]   = "Resume"
+	Update rpc.Method[UpdateRequest, rpc.Empty] = "Update"
+	// Stats returns the text of the container's cgroup files, by name.
+	Stats rpc.Method[ContainerID, map[string]string] = "Stats"
+)
+
+// StatsFiles are the files that Stats returns.
+var StatsFiles = []string{
+	"cpu.stat", "pids.current", "pids.max", "memory.stat", "memory.events", "memory.current", "memory.peak", "memory.max",
+}
+
+// The calls about a process.
+const (
+	Exec   rpc.Method[ExecRequest, rpc.Empty]   = "Exec"
+	Signal rpc.Method[SignalRequest, rpc.Empty] = "Signal"
+	Resize rpc.Method[ResizeRequest, rpc.Empty] = "Resize"
+	Wait   rpc.Method[ProcessID, Exit]          = "Wait"
+	// Delete forgets a process. For a container's first process, it removes the container.
+	Delete rpc.Method[ProcessID, rpc.Empty] = "Delete"
+	// Attach carries one standard stream, from its first byte. The sender closes it at its end.
+	Attach rpc.StreamMethod[AttachRequest] = "Attach"
+)
+
+// Pod is what all containers of a pod share.
+type Pod struct {
+	Hostname string            `json:"hostname"`
+	Files    map[string]string `json:"files"`
+	Sysctls  map[string]string `json:"sysctls"`
+}
+
+// Network lists the pod's devices, and the sysctls that exist only once those have their names.
+type Network struct {
+	Devices []Device          `json:"devices"`
+	Sysctls map[string]string `json:"sysctls"`
+}
+
+// Device is a network device, by its PCI address in the guest.
+type Device struct {
+	Address   string           `json:"address"`
+	Interface podnet.Interface `json:"interface"`
+}
+
+// ContainerID names a container.
+type ContainerID string
+
+// ProcessID names a process. A container's first process has no Exec.
+type ProcessID struct {
+	Container ContainerID `json:"container"`
+	Exec      string      `json:"exec,omitempty"`
+}
+
+// The standard streams, by descriptor.
+const (
+	Stdin = iota
+	Stdout
+	Stderr
+)
+
+// Stdio says which streams will be attached. The others are /dev/null. A terminal has no Stderr.
+type Stdio struct {
+	Terminal bool    `json:"terminal"`
+	Attached [3]bool `json:"attached"`
+}
+
+// CreateRequest holds an OCI configuration, already in the guest's terms.
+type CreateRequest struct {
+	Container ContainerID     `json:"container"`
+	Config    json.RawMessage `json:"config"`
+	// SharePIDs asks for PodPIDNamespace, which Config then names.
+	SharePIDs bool  `json:"share_pids"`
+	Stdio     Stdio `json:"stdio"`
+}
+
+// PodPIDNamespace is the PID namespace of the containers that share one.
+const PodPIDNamespace = PodFolder + "/pid-namespace"
+
+// CgroupPath is what a container's configuration must give as its cgroup.
+func (id ContainerID) CgroupPath() string { return "/" + string(id) }
+
+// ExecRequest holds an OCI process.
+type ExecRequest struct {
+	ID      ProcessID       `json:"id"`
+	Process json.RawMessage `json:"process"`
+	Stdio   Stdio           `json:"stdio"`
+}
+
+// UpdateRequest holds OCI resources.
+type UpdateRequest struct {
+	Container ContainerID     `json:"container"`
+	Resources json.RawMessage `json:"resources"`
+}
+
+// SignalRequest is for one process or, with All, for each in its container.
+type SignalRequest struct {
+	ID     ProcessID `json:"id"`
+	Signal int       `json:"signal"`
+	All    bool      `json:"all"`
+}
+
+// ResizeRequest gives a terminal's size.
+type ResizeRequest struct {
+	ID      ProcessID `json:"id"`
+	Columns uint16    `json:"columns"`
+	Rows    uint16    `json:"rows"`
+}
+
+// AttachRequest names a stream.
+type AttachRequest struct {
+	ID     ProcessID `json:"id"`
+	Stream int       `json:"stream"`
+}
+
+// Exit is how a process ended. After a signal, Status is 128 and its number.
+type Exit struct {
+	Status    uint32 `json:"status"`
+	OOMKilled bool   `json:"oom_killed"`
+}

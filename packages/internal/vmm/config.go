@@ -1,0 +1,127 @@
+package vmm
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"fastiov/packages/internal/agentapi"
+)
+
+const (
+	qemuProgram = "/usr/lib/fastiov/qemu"
+	firmware    = "/usr/lib/fastiov/firmware"
+	kernel      = "/usr/lib/fastiov/guest/vmlinux"
+	rootImage   = "/usr/lib/fastiov/guest/root.erofs"
+)
+
+// The descriptors that QEMU inherits.
+const (
+	memoryDescriptor = firstDescriptor + iota
+	fileServerDescriptor
+	vsockDescriptor
+	monitorDescriptor
+	consoleDescriptor
+	descriptorCount
+)
+
+// MaxDevices is how many devices a guest has slots for.
+const MaxDevices = 16
+
+const firstDeviceSlot = 8
+
+// Config describes a guest. It holds no text but PCI addresses, which CheckDevices vets.
+type Config struct {
+	Memory *Memory
+	VCPUs  int
+	// FileServer is a socket that is connected to virtiofsd.
+	FileServer *os.File
+	// ReadyPort is the host's vsock port to which the agent reports.
+	ReadyPort uint32
+	// Devices are the host's PCI addresses of the devices to pass through.
+	Devices []string
+	// SkipImageMap leaves the guest's root out of the IOMMU map.
+	SkipImageMap bool
+	// DeferDMAMap leaves all memory out of it until MapForDMA.
+	DeferDMAMap bool
+}
+
+// CheckDevices refuses devices that a guest cannot be given.
+func CheckDevices(addresses []string) error {
+	if len(addresses) > MaxDevices {
+		return fmt.Errorf("a pod can have %d devices, and this one has %d", MaxDevices, len(addresses))
+	}
+	for _, address := range addresses {
+		if valid, _ := regexp.MatchString(`^[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`, address); !valid {
+			return fmt.Errorf("%q is not a PCI address", address)
+		}
+	}
+	return nil
+}
+
+// GuestAddress returns the PCI address that one of Config.Devices has in the guest.
+func GuestAddress(index int) string { return fmt.Sprintf("0000:00:%02x.0", firstDeviceSlot+index) }
+
+// WasNotReset says whether QEMU quit because the kernel could not reset the device at address.
+func WasNotReset(failure error, address string) bool {
+	return failure != nil && strings.Contains(failure.Error(), address+": the device was not reset")
+}
+
+func deviceID(index int) string { return "vf" + strconv.Itoa(index) }
+
+func onOff(on bool) string {
+	if on {
+		return "on"
+	}
+	return "off"
+}
+
+func (c Config) kernelArguments() string {
+	return strings.Join([]string{
+		"root=/dev/pmem0 rootfstype=erofs rootflags=dax=always rootwait ro init=/usr/bin/fastiov-agent",
+		// A panic resets the machine, and QEMU then quits.
+		"console=hvc0 loglevel=4 panic=-1 reboot=t",
+		// Each of these spares the boot a probe, a wait or memory that no device here needs.
+		"no_timer_check tsc=reliable noreplace-smp pci=lastbus=0 swiotlb=noforce rcupdate.rcu_expedited=1",
+		fmt.Sprintf("%s=%d", agentapi.ReadyPortVariable, c.ReadyPort),
+	}, " ")
+}
+
+func (c Config) arguments(contextID uint32, imageSize int64) []string {
+	var arguments []string
+	add := func(option, format string, values ...any) {
+		arguments = append(arguments, option, fmt.Sprintf(format, values...))
+	}
+	add("-machine", "q35,accel=kvm,memory-backend=ram,smm=off,sata=off,smbus=off,i8042=off,pit=off,pic=off")
+	add("-cpu", "host")
+	add("-smp", "%d", c.VCPUs)
+	add("-global", "apic-common.vapic=off")
+	add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny")
+	add("-L", firmware)
+	add("-bios", "qboot.rom")
+	add("-kernel", kernel)
+	add("-append", "%s", c.kernelArguments())
+
+	add("-m", "size=%dB,maxmem=%dB", c.Memory.size, c.Memory.size+imageSize)
+	add("-object", "memory-backend-file,id=ram,mem-path=/proc/self/fd/%d,size=%d,share=on,dump=off", memoryDescriptor, c.Memory.size)
+	add("-object", "memory-backend-file,id=root,mem-path=%s,size=%d,share=on,readonly=on,dma-map=%s",
+		rootImage, imageSize, onOff(!c.SkipImageMap))
+	add("-device", "virtio-pmem-pci,addr=1,memdev=root")
+
+	add("-chardev", "socket,id=monitor,fd=%d", monitorDescriptor)
+	add("-mon", "chardev=monitor,mode=control")
+	add("-chardev", "socket,id=console,fd=%d", consoleDescriptor)
+	add("-device", "virtio-serial-pci,addr=2,disable-legacy=on,max_ports=1")
+	add("-device", "virtconsole,chardev=console")
+	add("-chardev", "socket,id=files,fd=%d", fileServerDescriptor)
+	add("-device", "vhost-user-fs-pci,addr=3,chardev=files,tag=%s", agentapi.ShareTag)
+	add("-device", "vhost-vsock-pci,addr=4,disable-legacy=on,guest-cid=%d,vhostfd=%d", contextID, vsockDescriptor)
+
+	for i, address := range c.Devices {
+		add("-device", "vfio-pci,id=%s,addr=%x,sysfsdev=/sys/bus/pci/devices/%s,rombar=0,x-reset-on-open=on,x-dma-map=%s",
+			deviceID(i), firstDeviceSlot+i, address, onOff(!c.DeferDMAMap))
+	}
+	return append(arguments, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none")
+}

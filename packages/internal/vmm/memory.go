@@ -1,0 +1,62 @@
+package vmm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// fillStep bounds how long a fill holds the file's lock, which whoever maps the file needs too.
+const fillStep = 16 << 20
+
+// Memory is a guest's RAM: a new file of huge pages. The kernel zeroes each page before it becomes
+// part of the file, so nothing that maps or pins it can ever see another tenant's data.
+type Memory struct {
+	file *os.File
+	size int64
+}
+
+// NewMemory reserves huge pages, and allocates none. No later fault can find the pool empty.
+func NewMemory(size int64) (*Memory, error) {
+	fd, err := unix.MemfdCreate("guest", unix.MFD_CLOEXEC|unix.MFD_HUGETLB|unix.MFD_HUGE_2MB)
+	if err != nil {
+		return nil, fmt.Errorf("creating the guest's memory: %w", err)
+	}
+	file := os.NewFile(uintptr(fd), "guest memory")
+	if err = file.Truncate(size); err == nil {
+		// The reservation of a shared mapping belongs to the file, and outlasts the mapping.
+		var mapping []byte
+		if mapping, err = unix.Mmap(fd, 0, int(size), unix.PROT_NONE, unix.MAP_SHARED); err == nil {
+			err = unix.Munmap(mapping)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("reserving %d MiB of huge pages: %w", size>>20, err), file.Close())
+	}
+	return &Memory{file, size}, nil
+}
+
+// Fill brings in, from a NUMA node, every page that the guest has not touched yet.
+// It holds hugetlb's fault mutex, for which a vCPU may wait, so it must keep its priority.
+func (m *Memory) Fill(ctx context.Context, node int) error {
+	return onNode(node, func() error {
+		for offset := int64(0); offset < m.size; {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			switch err := unix.Fallocate(int(m.file.Fd()), 0, offset, min(fillStep, m.size-offset)); {
+			case err == nil:
+				offset += fillStep
+			case !errors.Is(err, unix.EINTR):
+				return fmt.Errorf("allocating huge pages: %w", err)
+			}
+		}
+		return nil
+	})
+}
+
+// Close lets go of the memory. It returns to the pool when no process maps it.
+func (m *Memory) Close() error { return m.file.Close() }

@@ -1,0 +1,66 @@
+package vmm
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// onNode runs work on a thread that is tied to a NUMA node. A process that it starts inherits that.
+func onNode(node int, work func() error) error {
+	result := make(chan error, 1)
+	go func() {
+		// Never unlocked, so that the thread ends with this goroutine.
+		runtime.LockOSThread()
+		if err := tieThread(node); err != nil {
+			result <- fmt.Errorf("moving to NUMA node %d: %w", node, err)
+			return
+		}
+		result <- work()
+	}()
+	return <-result
+}
+
+func tieThread(node int) error {
+	// Preferred and not bound: a page from the wrong node is better than SIGBUS.
+	var nodes, allowed, local unix.CPUSet
+	nodes.Set(node)
+	_, _, errno := unix.Syscall(unix.SYS_SET_MEMPOLICY, unix.MPOL_PREFERRED, uintptr(unsafe.Pointer(&nodes)), 8*unsafe.Sizeof(nodes))
+	if errno != 0 {
+		return errno
+	}
+	list, err := os.ReadFile(fmt.Sprintf("/sys/devices/system/node/node%d/cpulist", node))
+	if err != nil {
+		return err
+	}
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return err
+	}
+	for _, cpu := range parseCPUList(string(list)) {
+		if allowed.IsSet(cpu) {
+			local.Set(cpu)
+		}
+	}
+	if local.Count() == 0 {
+		return nil
+	}
+	return unix.SchedSetaffinity(0, &local)
+}
+
+// parseCPUList reads the kernel's "0-3,8".
+func parseCPUList(list string) (cpus []int) {
+	for part := range strings.SplitSeq(strings.TrimSpace(list), ",") {
+		from, to, _ := strings.Cut(part, "-")
+		first, err := strconv.Atoi(from)
+		last, _ := strconv.Atoi(to)
+		for cpu := first; err == nil && cpu <= max(first, last); cpu++ {
+			cpus = append(cpus, cpu)
+		}
+	}
+	return cpus
+}

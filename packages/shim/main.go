@@ -1,0 +1,41 @@
+// The shim is containerd's runtime for FastIOV pods. One process serves a pod's sandbox and all its containers.
+package main
+
+import (
+	"context"
+
+	"github.com/containerd/containerd/v2/pkg/shim"
+	"github.com/containerd/containerd/v2/pkg/shutdown"
+	"github.com/containerd/containerd/v2/plugins"
+	"github.com/containerd/plugin"
+	"github.com/containerd/plugin/registry"
+	"golang.org/x/sys/unix"
+
+	"fastiov/packages/shim/service"
+)
+
+func main() {
+	registry.Register(&plugin.Registration{
+		Type:     plugins.TTRPCPlugin,
+		ID:       "fastiov",
+		Requires: []plugin.Type{plugins.EventPlugin, plugins.InternalPlugin},
+		InitFn:   newService,
+	})
+	shim.RunShim(context.Background(), launcher{}, func(config *shim.Config) {
+		config.NoReaper, config.NoSubreaper = true, true
+	})
+}
+
+func newService(init *plugin.InitContext) (any, error) {
+	// QEMU must not inherit the socket on which containerd gives orders.
+	unix.CloseOnExec(listenerDescriptor)
+	publisher, err := init.GetByID(plugins.EventPlugin, "publisher")
+	if err != nil {
+		return nil, err
+	}
+	exit, err := init.GetByID(plugins.InternalPlugin, "shutdown")
+	if err != nil {
+		return nil, err
+	}
+	return service.New(init.Context, publisher.(shim.Publisher), exit.(shutdown.Service)), nil
+}

@@ -1,0 +1,107 @@
+package pod
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/vmm"
+)
+
+// Files are those that each container gets from its pod, unless a volume supplies them.
+var Files = []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf"}
+
+// Check refuses a pod that cannot live in a guest.
+func Check(config *cri.PodSandboxConfig) error {
+	namespaces := config.GetLinux().GetSecurityContext().GetNamespaceOptions()
+	switch cri.NamespaceMode_NODE {
+	case namespaces.GetNetwork():
+		return errors.New("hostNetwork is not possible: the pod runs in a guest")
+	case namespaces.GetPid():
+		return errors.New("hostPID is not possible: the pod runs in a guest")
+	case namespaces.GetIpc():
+		return errors.New("hostIPC is not possible: the pod runs in a guest")
+	}
+	return nil
+}
+
+func admitRequest(id string, config *cri.PodSandboxConfig) nodeapi.AdmitRequest {
+	resources := config.GetLinux().GetResources()
+	request := nodeapi.AdmitRequest{
+		SandboxID: id, Name: config.GetMetadata().GetName(), Namespace: config.GetMetadata().GetNamespace(),
+		ShimPID: os.Getpid(), MemoryLimit: max(resources.GetMemoryLimitInBytes(), 0),
+	}
+	if quota := resources.GetCpuQuota(); quota > 0 {
+		const defaultPeriod = 100_000
+		request.MilliCPUs = 1000 * quota / cmp.Or(max(resources.GetCpuPeriod(), 0), defaultPeriod)
+	}
+	return request
+}
+
+// describe returns what the agent must set up at once, and what belongs to the network.
+func describe(config *cri.PodSandboxConfig, devices []nodeapi.Device) (agentapi.Pod, agentapi.Network) {
+	hostname := cmp.Or(config.GetHostname(), config.GetMetadata().GetName())
+	const longestHostname = 64
+	hostname = hostname[:min(len(hostname), longestHostname)]
+	pod := agentapi.Pod{
+		Hostname: hostname,
+		Files: map[string]string{
+			"hostname": hostname + "\n", "hosts": hosts(hostname, devices), "resolv.conf": resolverFile(config.GetDnsConfig()),
+		},
+		// containerd's defaults for other runtimes: any user may ping, and may listen on any port.
+		Sysctls: map[string]string{"net.ipv4.ping_group_range": "0 2147483647", "net.ipv4.ip_unprivileged_port_start": "0"},
+	}
+	maps.Copy(pod.Sysctls, config.GetLinux().GetSysctls())
+
+	network := agentapi.Network{Sysctls: map[string]string{}}
+	for i, device := range devices {
+		network.Devices = append(network.Devices, agentapi.Device{Address: vmm.GuestAddress(i), Interface: device.Interface})
+		for name, value := range pod.Sysctls {
+			if link := device.Interface.Name; strings.Contains(name, "."+link+".") || strings.Contains(name, "/"+link+"/") {
+				network.Sysctls[name] = value
+				delete(pod.Sysctls, name)
+			}
+		}
+	}
+	return pod, network
+}
+
+func hosts(hostname string, devices []nodeapi.Device) string {
+	text := "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
+	if len(devices) > 0 {
+		for _, address := range devices[0].Interface.Addresses {
+			text += fmt.Sprintf("%s\t%s\n", address.Addr(), hostname)
+		}
+	}
+	return text
+}
+
+func resolverFile(dns *cri.DNSConfig) string {
+	if dns == nil {
+		// The first lists the node's real servers, where the second may name a stub on the node's loopback.
+		for _, path := range []string{"/run/systemd/resolve/resolv.conf", "/etc/resolv.conf"} {
+			if text, err := os.ReadFile(path); err == nil {
+				return string(text)
+			}
+		}
+	}
+	var text strings.Builder
+	line := func(keyword string, words ...string) {
+		if len(words) > 0 {
+			fmt.Fprintln(&text, keyword, strings.Join(words, " "))
+		}
+	}
+	line("search", dns.GetSearches()...)
+	for _, server := range dns.GetServers() {
+		line("nameserver", server)
+	}
+	line("options", dns.GetOptions()...)
+	return text.String()
+}

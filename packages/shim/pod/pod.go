@@ -1,0 +1,145 @@
+// Package pod runs one pod's guest, from its admission until everything has been given back.
+package pod
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/timeline"
+	"fastiov/packages/internal/vmm"
+	"fastiov/packages/shim/share"
+)
+
+// ErrStopped is why a pod ended, if it was asked to.
+var ErrStopped = errors.New("the pod was stopped")
+
+// ErrNoAnswer reports a guest that has let a timeout pass.
+var ErrNoAnswer = errors.New("the guest did not answer")
+
+// groupLink is a link in the bundle to the guest's cgroup, for whoever cleans up after a dead shim.
+const groupLink = "cgroup"
+
+// Pod is a guest whose agent answers. Its network may still be on its way.
+type Pod struct {
+	ID       string
+	Share    *share.Share
+	Timeline timeline.Record
+	Group    *vmm.Group
+	// Gone is closed once the pod has ended, and its processes and memory are gone.
+	Gone chan struct{}
+
+	bundle  string
+	grant   nodeapi.Grant
+	memory  *vmm.Memory
+	machine *vmm.Machine
+	// life ends with the first failure, or with Stop. Its cause is what every later call reports.
+	life context.Context
+	end  context.CancelCauseFunc
+	// background counts the work that must have ended before the pod is taken apart.
+	background sync.WaitGroup
+	// networkReady is closed once a workload may run.
+	networkReady chan struct{}
+}
+
+// VMMPID returns the process id of QEMU.
+func (p *Pod) VMMPID() int { return p.machine.PID }
+
+// CallTimeout is how long the guest may take over a request.
+func (p *Pod) CallTimeout() time.Duration { return p.grant.CallTimeout }
+
+// Cause returns why the pod ended, or nil while it lives.
+func (p *Pod) Cause() error { return context.Cause(p.life) }
+
+// Fail ends the pod, for a reason.
+func (p *Pod) Fail(cause error) { p.end(cause) }
+
+// Stop ends the pod, and waits until it is Gone.
+func (p *Pod) Stop(ctx context.Context) error {
+	p.end(ErrStopped)
+	select {
+	case <-p.Gone:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("waiting for the guest to end: %w", context.Cause(ctx))
+	}
+}
+
+// WaitNetwork returns once the pod's network works, or with the reason why it never will.
+func (p *Pod) WaitNetwork(ctx context.Context) error {
+	select {
+	case <-p.networkReady:
+		return nil
+	case <-p.life.Done():
+		return p.Cause()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// takeApart runs once for every pod that was admitted, however far its start got.
+func (p *Pod) takeApart() {
+	defer close(p.Gone)
+	<-p.life.Done()
+	if cause := p.Cause(); !errors.Is(cause, ErrStopped) {
+		slog.Error("the pod has failed", "sandbox", p.ID, "error", cause)
+	}
+	p.background.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), p.grant.CallTimeout)
+	defer cancel()
+	var err error
+	for _, device := range p.grant.Devices {
+		if vmm.WasNotReset(p.Cause(), device.Address) {
+			request := nodeapi.QuarantineRequest{Address: device.Address, Reason: "its function-level reset failed"}
+			_, failure := nodeapi.Quarantine.Call(ctx, nodeapi.Dial, request)
+			err = errors.Join(err, failure)
+		}
+	}
+	if p.memory != nil {
+		err = errors.Join(err, p.memory.Close())
+	}
+	if err = errors.Join(err, CleanUp(ctx, p.ID, p.bundle)); err != nil {
+		slog.Error("the pod was not wholly taken apart", "sandbox", p.ID, "error", err)
+	}
+}
+
+// CleanUp ends whatever runs for the sandbox of a bundle, and returns its memory to the node.
+// It needs no shim, and does nothing for a container's bundle or one that is already clean.
+func CleanUp(ctx context.Context, id, bundle string) error {
+	link := filepath.Join(bundle, groupLink)
+	path, err := os.Readlink(link)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	if err == nil {
+		err = (&vmm.Group{Path: path}).Destroy(ctx)
+	}
+	if err == nil {
+		_, err = nodeapi.Leave.Call(ctx, nodeapi.Dial, nodeapi.LeaveRequest{SandboxID: id})
+	}
+	if err != nil {
+		return err
+	}
+	return os.Remove(link)
+}
+
+// bound returns a context that also ends with the pod, and after a timeout unless that is 0.
+func (p *Pod) bound(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(parent)
+	release := context.AfterFunc(p.life, func() { cancel(p.Cause()) })
+	stopTimer := func() bool { return false }
+	if timeout != 0 {
+		stopTimer = time.AfterFunc(timeout, func() { cancel(fmt.Errorf("%w within %s", ErrNoAnswer, timeout)) }).Stop
+	}
+	return ctx, func() {
+		release()
+		stopTimer()
+		cancel(nil)
+	}
+}

@@ -1,0 +1,215 @@
+package pod
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/timeline"
+	"fastiov/packages/internal/vmm"
+	"fastiov/packages/shim/share"
+)
+
+// Start boots a pod's guest. After a failure, everything has been given back.
+//
+//	admit ┬ virtiofsd, vmm ─ boot ┬ setup ─ (Start returns; containers are created) ┬ workload
+//	      └ fill ─────────────────┴ dma-map ─ vf-driver ─ network ──────────────────┘
+func Start(ctx context.Context, id, bundle string, config *cri.PodSandboxConfig) (*Pod, error) {
+	groupPath, err := vmm.GroupPath(config.GetLinux().GetCgroupParent(), id)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Symlink(groupPath, filepath.Join(bundle, groupLink)); err != nil {
+		return nil, err
+	}
+	p := &Pod{ID: id, Timeline: timeline.Of(id), Gone: make(chan struct{}), bundle: bundle, networkReady: make(chan struct{})}
+	p.life, p.end = context.WithCancelCause(context.Background())
+	defer p.Timeline.Begin("sandbox")()
+
+	err = p.stage("admit", func() (err error) {
+		p.grant, err = nodeapi.Admit.Call(ctx, nodeapi.Dial, admitRequest(id, config))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	p.Group = &vmm.Group{Path: groupPath, NUMANode: p.grant.NUMANode}
+
+	p.background.Add(1)
+	go p.takeApart()
+	bootCtx, cancel := p.bound(ctx, p.grant.StartTimeout)
+	defer cancel()
+	err = p.boot(bootCtx, config)
+	if err != nil {
+		p.end(err)
+	}
+	p.background.Done()
+	if err != nil {
+		<-p.Gone
+		return nil, err
+	}
+	return p, nil
+}
+
+// stage records a step of the start, and puts its name to its failure.
+func (p *Pod) stage(name string, work func() error) error {
+	defer p.Timeline.Begin(name)()
+	if err := work(); err != nil {
+		return fmt.Errorf("stage %s: %w", name, err)
+	}
+	return nil
+}
+
+// beside runs work next to the rest of the start, and closes done if it succeeds. A failure ends the pod.
+func (p *Pod) beside(done chan struct{}, work func() error) {
+	p.background.Go(func() {
+		if err := work(); err != nil {
+			p.end(err)
+			return
+		}
+		close(done)
+	})
+}
+
+func (p *Pod) boot(ctx context.Context, config *cri.PodSandboxConfig) (err error) {
+	if p.memory, err = vmm.NewMemory(p.grant.MemoryBytes); err != nil {
+		return err
+	}
+	// With no device nothing is pinned, and each page can wait until the guest touches it.
+	var filled chan struct{}
+	if p.grant.FastPath.DecoupledZeroing && len(p.grant.Devices) > 0 {
+		filled = make(chan struct{})
+		p.beside(filled, func() error {
+			return p.stage("fill", func() error { return p.memory.Fill(p.life, p.grant.NUMANode) })
+		})
+	}
+	if err := p.bootMachine(ctx, filled != nil); err != nil {
+		return err
+	}
+
+	identity, network := describe(config, p.grant.Devices)
+	p.beside(p.networkReady, func() error { return p.startNetwork(network, filled) })
+	if !p.grant.FastPath.AsyncDriver {
+		if err := p.WaitNetwork(ctx); err != nil {
+			return err
+		}
+	}
+	return p.stage("setup", func() error {
+		_, err := Call(ctx, p, agentapi.Setup, identity)
+		return err
+	})
+}
+
+// bootMachine returns once the agent has reported.
+func (p *Pod) bootMachine(ctx context.Context, deferDMAMap bool) error {
+	ready, err := agentapi.Listen(unix.VMADDR_PORT_ANY)
+	if err != nil {
+		return err
+	}
+	defer ready.Close()
+	config := vmm.Config{
+		Memory: p.memory, VCPUs: p.grant.VCPUs, ReadyPort: ready.Port,
+		SkipImageMap: p.grant.FastPath.SkipImageMap, DeferDMAMap: deferDMAMap,
+	}
+	for _, device := range p.grant.Devices {
+		config.Devices = append(config.Devices, device.Address)
+	}
+	if err := errors.Join(vmm.CheckDevices(config.Devices), p.Group.Create()); err != nil {
+		return err
+	}
+
+	var fileServer *vmm.Process
+	err = p.stage("virtiofsd", func() (err error) {
+		if p.Share, err = share.New(p.bundle); err == nil {
+			fileServer, config.FileServer, err = p.Share.Serve(p.Group)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := p.stage("vmm", func() error { return p.launch(ctx, config, fileServer) }); err != nil {
+		return err
+	}
+	return p.stage("boot", func() error {
+		conn, err := ready.AcceptFrom(ctx, p.machine.ContextID)
+		if err == nil {
+			return conn.Close()
+		}
+		if ctx.Err() != nil && p.Cause() == nil {
+			return fmt.Errorf("%w; its console ends with %q", context.Cause(ctx), p.machine.Console)
+		}
+		return cmp.Or(p.Cause(), err)
+	})
+}
+
+func (p *Pod) launch(ctx context.Context, config vmm.Config, fileServer *vmm.Process) (err error) {
+	p.machine, err = vmm.Launch(p.Group, config)
+	_ = config.FileServer.Close()
+	if err != nil {
+		return err
+	}
+	go p.watch(fileServer)
+	if _, err := nodeapi.Launched.Call(ctx, nodeapi.Dial, nodeapi.LaunchedRequest{SandboxID: p.ID, VMMPID: p.machine.PID}); err != nil {
+		return cmp.Or(p.Cause(), err)
+	}
+	return p.machine.WaitRunning(ctx)
+}
+
+// watch ends the pod when either of its processes ends.
+func (p *Pod) watch(fileServer *vmm.Process) {
+	select {
+	case <-fileServer.Exited:
+		// It quits cleanly when QEMU hangs up, and then QEMU's end is the news.
+		if !fileServer.Succeeded() {
+			p.end(fileServer.Failure())
+			return
+		}
+		<-p.machine.Exited
+	case <-p.machine.Exited:
+	}
+	p.end(p.machine.Failure())
+}
+
+// startNetwork makes the deferred DMA map, if filled is set, and then brings the devices up.
+//
+// The map waits for the agent as well as for the fill. The firmware rearranges low memory several
+// times, and QEMU would unpin and pin all of RAM for each.
+func (p *Pod) startNetwork(network agentapi.Network, filled <-chan struct{}) error {
+	if len(network.Devices) == 0 {
+		return nil
+	}
+	ctx, cancel := p.bound(p.life, p.grant.StartTimeout)
+	defer cancel()
+	if filled != nil {
+		select {
+		case <-filled:
+		case <-ctx.Done():
+			return fmt.Errorf("stage fill: %w", context.Cause(ctx))
+		}
+		if err := p.stage("dma-map", func() error { return p.machine.MapForDMA(ctx) }); err != nil {
+			return err
+		}
+	}
+	err := p.stage("vf-driver", func() error {
+		if _, err := callWithin(ctx, p, 0, agentapi.LoadDrivers, network); err != nil {
+			return fmt.Errorf("%w; the console ends with %q", err, p.machine.Console)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return p.stage("network", func() error {
+		_, err := callWithin(ctx, p, 0, agentapi.ConfigureNetwork, network)
+		return err
+	})
+}

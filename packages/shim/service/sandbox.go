@@ -1,0 +1,141 @@
+package service
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	api "github.com/containerd/containerd/api/runtime/sandbox/v1"
+	"github.com/containerd/containerd/api/types"
+	"github.com/containerd/errdefs"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/shim/pod"
+)
+
+// sandbox is containerd's sandbox API.
+type sandbox struct{ *Service }
+
+func (s sandbox) CreateSandbox(_ context.Context, in *api.CreateSandboxRequest) (*api.CreateSandboxResponse, error) {
+	config := &cri.PodSandboxConfig{}
+	if err := proto.Unmarshal(in.GetOptions().GetValue(), config); err != nil {
+		return nil, fmt.Errorf("decoding the pod's configuration: %w", err)
+	}
+	if err := errors.Join(nodeapi.CheckID(in.SandboxID), pod.Check(config)); err != nil {
+		return nil, fmt.Errorf("%w: %w", err, errdefs.ErrInvalidArgument)
+	}
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	s.config, s.bundle = config, in.BundlePath
+	return &api.CreateSandboxResponse{}, nil
+}
+
+func (s sandbox) StartSandbox(ctx context.Context, in *api.StartSandboxRequest) (*api.StartSandboxResponse, error) {
+	s.lock.Lock()
+	config, bundle := s.config, s.bundle
+	s.config = nil
+	s.lock.Unlock()
+	if config == nil {
+		return nil, fmt.Errorf("a sandbox is started once, after it is created: %w", errdefs.ErrFailedPrecondition)
+	}
+	// A shutdown, which follows when containerd gives up, must end the start and wait for its undoing.
+	ctx, cancel := context.WithCancel(ctx)
+	returned := make(chan struct{})
+	defer close(returned)
+	defer cancel()
+	s.exit.RegisterCallback(func(ctx context.Context) error {
+		cancel()
+		<-returned
+		return s.stop(ctx)
+	})
+	guest, err := pod.Start(ctx, in.SandboxID, bundle, config)
+	if err != nil {
+		return nil, err
+	}
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	s.pod, s.startedAt = guest, time.Now()
+	s.exitedAt = sync.OnceValue(func() time.Time {
+		<-guest.Gone
+		return time.Now()
+	})
+	go s.exitedAt()
+	return &api.StartSandboxResponse{Pid: uint32(guest.VMMPID()), CreatedAt: timestamppb.New(s.startedAt)}, nil
+}
+
+func (s sandbox) StopSandbox(ctx context.Context, _ *api.StopSandboxRequest) (*api.StopSandboxResponse, error) {
+	return &api.StopSandboxResponse{}, s.stop(ctx)
+}
+
+func (s sandbox) ShutdownSandbox(ctx context.Context, _ *api.ShutdownSandboxRequest) (*api.ShutdownSandboxResponse, error) {
+	defer s.exit.Shutdown()
+	return &api.ShutdownSandboxResponse{}, s.stop(ctx)
+}
+
+func (s sandbox) WaitSandbox(ctx context.Context, _ *api.WaitSandboxRequest) (*api.WaitSandboxResponse, error) {
+	guest, err := s.startedPod()
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-guest.Gone:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	out := &api.WaitSandboxResponse{ExitedAt: timestamppb.New(s.exitedAt())}
+	if !errors.Is(guest.Cause(), pod.ErrStopped) {
+		out.ExitStatus = StatusKilled
+	}
+	return out, nil
+}
+
+func (s sandbox) SandboxStatus(_ context.Context, in *api.SandboxStatusRequest) (*api.SandboxStatusResponse, error) {
+	out := &api.SandboxStatusResponse{SandboxID: in.SandboxID, State: cri.PodSandboxState_SANDBOX_NOTREADY.String()}
+	guest, _ := s.startedPod()
+	if guest == nil {
+		return out, nil
+	}
+	out.CreatedAt = timestamppb.New(s.startedAt)
+	details := map[string]any{}
+	select {
+	case <-guest.Gone:
+		out.ExitedAt = timestamppb.New(s.exitedAt())
+		details["reason"] = guest.Cause().Error()
+	default:
+		out.State, out.Pid = cri.PodSandboxState_SANDBOX_READY.String(), uint32(guest.VMMPID())
+		details["pid"] = out.Pid
+	}
+	if in.Verbose {
+		text, _ := json.Marshal(details)
+		out.Info = map[string]string{"info": string(text)}
+	}
+	return out, nil
+}
+
+func (s sandbox) SandboxMetrics(context.Context, *api.SandboxMetricsRequest) (*api.SandboxMetricsResponse, error) {
+	guest, err := s.startedPod()
+	if err != nil {
+		return nil, err
+	}
+	data, err := metrics(readCgroup(guest.Group.Path))
+	return &api.SandboxMetricsResponse{Metrics: &types.Metric{ID: guest.ID, Timestamp: timestamppb.Now(), Data: data}}, err
+}
+
+func (sandbox) Platform(context.Context, *api.PlatformRequest) (*api.PlatformResponse, error) {
+	return &api.PlatformResponse{Platform: &types.Platform{OS: runtime.GOOS, Architecture: runtime.GOARCH}}, nil
+}
+
+func (sandbox) PingSandbox(context.Context, *api.PingRequest) (*api.PingResponse, error) {
+	return &api.PingResponse{}, nil
+}
+
+func (sandbox) UpdateSandbox(context.Context, *api.UpdateSandboxRequest) (*api.UpdateSandboxResponse, error) {
+	return nil, fmt.Errorf("a guest keeps the size that it started with: %w", errdefs.ErrNotImplemented)
+}

@@ -1,0 +1,98 @@
+// Package service answers containerd's sandbox and task APIs for one pod.
+package service
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	sandboxapi "github.com/containerd/containerd/api/runtime/sandbox/v1"
+	taskapi "github.com/containerd/containerd/api/runtime/task/v3"
+	"github.com/containerd/containerd/v2/core/events"
+	"github.com/containerd/containerd/v2/pkg/shutdown"
+	"github.com/containerd/errdefs"
+	"github.com/containerd/errdefs/pkg/errgrpc"
+	"github.com/containerd/ttrpc"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/rpc"
+	"fastiov/packages/shim/pod"
+)
+
+// StatusKilled is the exit status of whatever ended because its guest did.
+const StatusKilled = 137
+
+// Service is the state that the two APIs share.
+type Service struct {
+	exit   shutdown.Service
+	events chan event
+
+	lock sync.Mutex
+	// config and bundle are set by CreateSandbox, pod and startedAt by StartSandbox.
+	config    *cri.PodSandboxConfig
+	bundle    string
+	pod       *pod.Pod
+	startedAt time.Time
+	// exitedAt returns when the pod went. It waits for that.
+	exitedAt  func() time.Time
+	processes map[agentapi.ProcessID]*process
+}
+
+type event struct {
+	topic string
+	body  events.Event
+}
+
+// New returns a service with no pod yet.
+func New(ctx context.Context, publisher events.Publisher, exit shutdown.Service) *Service {
+	s := &Service{exit: exit, events: make(chan event, 128), processes: map[agentapi.ProcessID]*process{}}
+	// In order, and off the path of the call that caused them.
+	go func() {
+		for event := range s.events {
+			if err := publisher.Publish(ctx, event.topic, event.body); err != nil {
+				slog.Warn("containerd did not take an event", "topic", event.topic, "error", err)
+			}
+		}
+	}()
+	return s
+}
+
+// RegisterTTRPC adds both APIs to the shim's server.
+func (s *Service) RegisterTTRPC(server *ttrpc.Server) error {
+	sandboxapi.RegisterTTRPCSandboxService(server, sandbox{s})
+	taskapi.RegisterTTRPCTaskService(server, tasks{s})
+	return nil
+}
+
+// UnaryServerInterceptor gives every error the code that containerd acts on.
+func (s *Service) UnaryServerInterceptor() ttrpc.UnaryServerInterceptor {
+	return func(ctx context.Context, unmarshal ttrpc.Unmarshaler, _ *ttrpc.UnaryServerInfo, method ttrpc.Method) (any, error) {
+		reply, err := method(ctx, unmarshal)
+		if rpc.Code(err) == agentapi.CodeNotFound {
+			err = fmt.Errorf("%w: %w", err, errdefs.ErrNotFound)
+		}
+		return reply, errgrpc.ToGRPC(err)
+	}
+}
+
+func (s *Service) publish(topic string, body events.Event) { s.events <- event{topic, body} }
+
+// startedPod returns the pod, which may have ended since.
+func (s *Service) startedPod() (*pod.Pod, error) {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	if s.pod == nil {
+		return nil, fmt.Errorf("there is no sandbox: this runtime runs pods, through the CRI: %w", errdefs.ErrFailedPrecondition)
+	}
+	return s.pod, nil
+}
+
+func (s *Service) stop(ctx context.Context) error {
+	if guest, _ := s.startedPod(); guest != nil {
+		return guest.Stop(ctx)
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"sync"
+
+	"github.com/containerd/errdefs"
+	"github.com/containerd/fifo"
+	"golang.org/x/sys/unix"
+
+	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/shim/pod"
+)
+
+// stdio joins containerd's FIFOs to a process's streams in the guest.
+type stdio struct {
+	paths    [3]string
+	terminal bool
+
+	fifos [3]io.ReadWriteCloser
+	// otherEnds keep each FIFO whole while containerd restarts. That of the input is closed by CloseIO.
+	otherEnds [3]io.Closer
+	// inUse ends when the streams are closed.
+	inUse  context.Context
+	cancel context.CancelFunc
+	output sync.WaitGroup
+}
+
+func (s *stdio) wanted() agentapi.Stdio {
+	want := agentapi.Stdio{Terminal: s.terminal}
+	for stream, path := range s.paths {
+		want.Attached[stream] = path != "" && (stream != agentapi.Stderr || !s.terminal)
+	}
+	return want
+}
+
+func (s *stdio) open(ctx context.Context) error {
+	s.inUse, s.cancel = context.WithCancel(context.Background())
+	for stream, attached := range s.wanted().Attached {
+		if !attached {
+			continue
+		}
+		if err := s.openFIFO(ctx, stream); err != nil {
+			s.close()
+			return fmt.Errorf("opening %s: %w", s.paths[stream], err)
+		}
+	}
+	return nil
+}
+
+func (s *stdio) openFIFO(ctx context.Context, stream int) (err error) {
+	path := s.paths[stream]
+	if !filepath.IsAbs(path) {
+		return fmt.Errorf("a stream must be a FIFO: %w", errdefs.ErrNotImplemented)
+	}
+	// An output waits for its reader, or a short one could be gone before that arrives.
+	mode, otherMode := unix.O_WRONLY, unix.O_RDONLY
+	if stream == agentapi.Stdin {
+		ctx, mode, otherMode = s.inUse, unix.O_RDONLY|unix.O_NONBLOCK, unix.O_WRONLY
+	}
+	file, err := fifo.OpenFifo(ctx, path, mode, 0)
+	if err != nil {
+		return err
+	}
+	s.fifos[stream] = file
+	otherEnd, err := fifo.OpenFifo(ctx, path, otherMode, 0)
+	if err == nil {
+		s.otherEnds[stream] = otherEnd
+	}
+	return err
+}
+
+// carry attaches to the streams in the background: the guest holds them back until then.
+func (s *stdio) carry(guest *pod.Pod, id agentapi.ProcessID) {
+	for stream, file := range s.fifos {
+		if file == nil {
+			continue
+		}
+		work := func() {
+			defer file.Close()
+			conn, err := guest.Attach(s.inUse, id, stream)
+			if err != nil {
+				if s.inUse.Err() == nil && guest.Cause() == nil {
+					slog.Warn("a stream was not attached", "sandbox", guest.ID, "process", id, "error", err)
+				}
+				return
+			}
+			defer conn.Close()
+			defer context.AfterFunc(s.inUse, func() { _ = conn.Close() })()
+			if stream == agentapi.Stdin {
+				_, _ = io.Copy(conn, file)
+			} else {
+				_, _ = io.Copy(file, conn)
+			}
+		}
+		if stream == agentapi.Stdin {
+			go work()
+		} else {
+			s.output.Go(work)
+		}
+	}
+}
+
+// closeInput lets the input end, once containerd has closed its side too.
+func (s *stdio) closeInput() {
+	if end := s.otherEnds[agentapi.Stdin]; end != nil {
+		_ = end.Close()
+	}
+}
+
+// drain waits until all output has been passed on.
+func (s *stdio) drain(ctx context.Context) {
+	defer context.AfterFunc(ctx, s.close)()
+	s.output.Wait()
+}
+
+func (s *stdio) close() {
+	s.cancel()
+	for stream := range s.fifos {
+		for _, end := range []io.Closer{s.fifos[stream], s.otherEnds[stream]} {
+			if end != nil {
+				_ = end.Close()
+			}
+		}
+	}
+}

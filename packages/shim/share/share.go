@@ -1,0 +1,144 @@
+// Package share is the folder that a guest sees through virtio-fs: its containers' roots and volumes.
+//
+// All mounts are made in the shim's own mount namespace. So they go when the shim goes, however that
+// happens, and no removal of a folder on the host can ever descend into a volume.
+package share
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+
+	"github.com/containerd/containerd/v2/core/mount"
+	"golang.org/x/sys/unix"
+
+	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/vmm"
+)
+
+const virtiofsd = "/usr/libexec/virtiofsd"
+
+// Share is one pod's folder. The shim mounts under staging. The guest gets view, the same folder
+// read-only, so it can write in a volume but never swap a mount point for a link into the host.
+type Share struct{ staging, view string }
+
+// New makes the share in a folder. The process must have a mount namespace of its own.
+func New(folder string) (*Share, error) {
+	s := &Share{staging: filepath.Join(folder, "staging"), view: filepath.Join(folder, "view")}
+	for _, step := range []func() error{
+		func() error { return unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "") },
+		func() error { return errors.Join(os.Mkdir(s.staging, 0o700), os.Mkdir(s.view, 0o700)) },
+		func() error { return unix.Mount("share", s.staging, "tmpfs", 0, "mode=755,size=1m") },
+		func() error { return unix.Mount("", s.staging, "", unix.MS_SHARED, "") },
+		func() error { return bind(s.staging, s.view, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}) },
+	} {
+		if err := step(); err != nil {
+			return nil, fmt.Errorf("making the shared folder: %w", err)
+		}
+	}
+	return s, nil
+}
+
+// Serve starts virtiofsd, and returns the VMM's connection to it. Nobody has to wait for it to listen.
+func (s *Share) Serve(group *vmm.Group) (*vmm.Process, *os.File, error) {
+	// The bundle's path is too long for a socket's address, but it is the working directory.
+	address := &net.UnixAddr{Name: "virtiofs.sock"}
+	listener, err := net.ListenUnix("unix", address)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer listener.Close()
+	conn, err := net.DialUnix("unix", nil, address)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer conn.Close()
+	listening, err := listener.File()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer listening.Close()
+	if err := unix.SetNonblock(int(listening.Fd()), false); err != nil {
+		return nil, nil, err
+	}
+	server, err := group.Start(virtiofsd, []string{
+		"--fd=3", "--shared-dir", s.view, "--sandbox=namespace", "--modcaps=-mknod",
+		"--cache=auto", "--xattr", "--inode-file-handles=never", "--log-level=error",
+	}, []*os.File{listening})
+	if err != nil {
+		return nil, nil, err
+	}
+	connected, err := conn.File()
+	return server, connected, err
+}
+
+// AddRoot mounts a container's root, and returns its path in the guest.
+func (s *Share) AddRoot(container string, mounts []mount.Mount) (string, error) {
+	target := filepath.Join(s.staging, container, "root")
+	if err := os.MkdirAll(target, 0o755); err != nil {
+		return "", err
+	}
+	if err := mount.All(mounts, target); err != nil {
+		return "", fmt.Errorf("mounting the container's root: %w", err)
+	}
+	return filepath.Join(agentapi.ShareFolder, container, "root"), nil
+}
+
+// AddVolume shares a file or folder under a name, and returns its path in the guest.
+// The host enforces readOnly, since the guest cannot be trusted to.
+func (s *Share) AddVolume(container, name, source string, readOnly bool) (string, error) {
+	target := filepath.Join(s.staging, container, name)
+	info, err := os.Stat(source)
+	switch {
+	case err != nil:
+	case info.IsDir():
+		err = os.Mkdir(target, 0o755)
+	case info.Mode().IsRegular():
+		err = os.WriteFile(target, nil, 0o644)
+	default:
+		err = errors.New("a guest can be given files and folders, but no socket, pipe or device of the host")
+	}
+	if err == nil {
+		attributes := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NODEV, Propagation: unix.MS_SLAVE}
+		if readOnly {
+			attributes.Attr_set |= unix.MOUNT_ATTR_RDONLY
+		}
+		err = bind(source, target, attributes)
+	}
+	if err != nil {
+		return "", fmt.Errorf("sharing %s: %w", source, err)
+	}
+	return filepath.Join(agentapi.ShareFolder, container, name), nil
+}
+
+// Remove unmounts all that a container was given. It removes nothing but empty mount points.
+func (s *Share) Remove(container string) error {
+	folder := filepath.Join(s.staging, container)
+	entries, err := os.ReadDir(folder)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		target := filepath.Join(folder, entry.Name())
+		for unix.Unmount(target, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) == nil {
+			continue
+		}
+		err = errors.Join(err, os.Remove(target))
+	}
+	return errors.Join(err, os.Remove(folder))
+}
+
+// bind sets a mount's attributes before it is attached, so that no copy of it is ever without them.
+func bind(source, target string, attributes unix.MountAttr) error {
+	tree, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(tree)
+	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attributes); err != nil {
+		return err
+	}
+	return unix.MoveMount(tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
+}
