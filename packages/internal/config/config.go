@@ -1,0 +1,109 @@
+// Package config reads node.toml, the node's one configuration file.
+package config
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/spelling"
+)
+
+// MinGuestMemory is the size of the smallest guest.
+const MinGuestMemory = 64 * spelling.MiB
+
+// Config is node.toml, with a default for all that it leaves out.
+type Config struct {
+	FastPath  nodeapi.FastPath
+	Timeouts  Timeouts
+	HugePages Share
+	Guest     Guest
+	// With no Pools, each SR-IOV PF gets one with all its VFs.
+	Pools []Pool
+}
+
+// Timeouts bound the node's waits: Start a guest's boot, and Call all the others.
+type Timeouts struct {
+	Start, Call time.Duration
+}
+
+// Guest sizes a pod's guest.
+type Guest struct {
+	DefaultMemory   int64
+	DefaultVCPUs    int
+	MemoryAllowance int64
+}
+
+// Pool is a named set of VFs on one PF.
+type Pool struct {
+	Name string
+	// PF is an interface's name, or a PCI address as sysfs spells it.
+	PF string
+	// VFs is 0 for as many as the PF offers.
+	VFs int
+}
+
+// Share is a part of the machine's memory: Percent of it if that is set, and otherwise Bytes.
+type Share struct {
+	Bytes   int64
+	Percent float64
+}
+
+// Of returns the share's size on a machine with that much memory.
+func (s Share) Of(total int64) int64 {
+	if s.Percent > 0 {
+		return int64(float64(total) * s.Percent / 100)
+	}
+	return s.Bytes
+}
+
+func (s Share) String() string {
+	if s.Percent > 0 {
+		return fmt.Sprintf("%g%%", s.Percent)
+	}
+	return spelling.FormatSize(s.Bytes)
+}
+
+// Default is the configuration of a node with no node.toml.
+func Default() Config {
+	return Config{
+		FastPath:  nodeapi.FastPath{SkipImageMap: true, DecoupledZeroing: true, AsyncDriver: true},
+		Timeouts:  Timeouts{Start: 60 * time.Second, Call: 30 * time.Second},
+		HugePages: Share{Percent: 70},
+		Guest:     Guest{DefaultMemory: 256 * spelling.MiB, DefaultVCPUs: 1},
+	}
+}
+
+// String writes every setting out, as a node.toml that means the same.
+func (c Config) String() string {
+	text := fmt.Sprintf(`[fast_path]
+skip_image_map = %t
+decoupled_zeroing = %t
+async_driver = %t
+
+[timeouts]
+start = %q
+call = %q
+
+[memory]
+huge_pages = %q
+
+[guest]
+default_memory = %q
+default_vcpus = %d
+memory_allowance = %q
+`, c.FastPath.SkipImageMap, c.FastPath.DecoupledZeroing, c.FastPath.AsyncDriver,
+		c.Timeouts.Start, c.Timeouts.Call, c.HugePages,
+		spelling.FormatSize(c.Guest.DefaultMemory), c.Guest.DefaultVCPUs, spelling.FormatSize(c.Guest.MemoryAllowance))
+	for _, pool := range c.Pools {
+		text += fmt.Sprintf("\n[[pool]]\nname = %q\npf = %q\n", pool.Name, pool.PF)
+		if pool.VFs > 0 {
+			text += fmt.Sprintf("vfs = %d\n", pool.VFs)
+		}
+	}
+	return text
+}
+
+// Digest is the same for two configurations that mean the same.
+func (c Config) Digest() string { return fmt.Sprintf("%x", sha256.Sum256([]byte(c.String()))) }

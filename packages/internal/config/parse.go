@@ -1,0 +1,188 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"fastiov/packages/internal/spelling"
+)
+
+const maxMistakes = 20
+
+type mistake struct {
+	line int
+	text string
+}
+
+type parser struct {
+	config Config
+	// pool is the [[pool]] that is being read.
+	pool     Pool
+	tables   []table
+	lines    lineIndex
+	mistakes []mistake
+}
+
+// Parse reads the text of a node.toml. file names it in errors.
+func Parse(file string, raw []byte) (Config, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", file, err)
+	}
+	p := &parser{config: Default()}
+	p.tables = tables(&p.config, &p.pool)
+	var document map[string]any
+	if err := toml.Unmarshal(text, &document); err != nil {
+		return Config{}, p.syntaxError(file, string(text), err)
+	}
+	p.lines = indexLines(text)
+	for _, name := range slices.Sorted(maps.Keys(document)) {
+		p.readSection(name, document[name])
+	}
+	if len(p.mistakes) == 0 {
+		return p.config, nil
+	}
+	slices.SortStableFunc(p.mistakes, func(a, b mistake) int { return cmp.Compare(a.line, b.line) })
+	var errs []error
+	for _, m := range p.mistakes[:min(len(p.mistakes), maxMistakes)] {
+		errs = append(errs, fmt.Errorf("%s:%d: %s", file, m.line, m.text))
+	}
+	if more := len(p.mistakes) - maxMistakes; more > 0 {
+		errs = append(errs, fmt.Errorf("%s: and %d more mistakes", file, more))
+	}
+	return Config{}, errors.Join(errs...)
+}
+
+// syntaxError quotes the line. If that sets a known key, the cause is usually a value without quotes.
+func (p *parser) syntaxError(file, text string, err error) error {
+	decoding, ok := errors.AsType[*toml.DecodeError](err)
+	if !ok {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	number, _ := decoding.Position()
+	lines := strings.Split(text, "\n")
+	line := strings.TrimSpace(lines[min(number, len(lines))-1])
+	message := fmt.Sprintf("%s:%d: not valid TOML: %.200s, in %#.80q", file, number, strings.TrimPrefix(err.Error(), "toml: "), line)
+	name, _, _ := strings.Cut(line, "=")
+	if owner, k, found := p.find(strings.TrimSpace(name)); found {
+		message += fmt.Sprintf("; %s.%s is set once, and accepts %s", owner, k.name, k.accepts)
+	} else if strings.ContainsRune(text, 0) {
+		message += "; save the file as UTF-8"
+	}
+	return errors.New(message)
+}
+
+func (p *parser) find(name string) (tableName string, k key, found bool) {
+	for _, t := range p.tables {
+		if i := slices.IndexFunc(t.keys, func(k key) bool { return k.name == name }); i >= 0 {
+			return t.name, t.keys[i], true
+		}
+	}
+	return "", key{}, false
+}
+
+func (p *parser) refuse(path, format string, args ...any) {
+	p.mistakes = append(p.mistakes, mistake{p.lines.of(path), fmt.Sprintf("%.80s: ", path) + fmt.Sprintf(format, args...)})
+}
+
+func (p *parser) refuseUnknown(path, name string, known []string) {
+	if owner, _, found := p.find(name); found {
+		p.refuse(path, "this key belongs under %s", header(owner))
+		return
+	}
+	p.refuse(path, "unknown key; %s", spelling.Suggest(name, known))
+}
+
+func header(name string) string {
+	if name == poolTable {
+		return "[[" + name + "]]"
+	}
+	return "[" + name + "]"
+}
+
+func (p *parser) readSection(name string, value any) {
+	var known []string
+	for _, t := range p.tables {
+		known = append(known, t.name)
+	}
+	i := slices.Index(known, name)
+	list, isList := value.([]any)
+	switch {
+	case i < 0:
+		p.refuseUnknown(name, name, known)
+	case name != poolTable:
+		p.readTable(name, p.tables[i], value)
+	case !isList:
+		p.refuse(name, "begin each pool with the line %s", header(name))
+	default:
+		p.readPools(p.tables[i], list)
+	}
+}
+
+// readTable reports whether the table had no mistake.
+func (p *parser) readTable(path string, t table, value any) bool {
+	values, isTable := value.(map[string]any)
+	if !isTable {
+		p.refuse(path, "begin this section with the line %s", header(t.name))
+		return false
+	}
+	before := len(p.mistakes)
+	var known []string
+	for _, k := range t.keys {
+		known = append(known, k.name)
+		if value, given := values[k.name]; given && !k.set(value) {
+			p.refuse(path+"."+k.name, "%s is refused; accepted: %s", show(value), k.accepts)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if !slices.Contains(known, name) {
+			p.refuseUnknown(path+"."+name, name, known)
+		}
+	}
+	return len(p.mistakes) == before
+}
+
+func (p *parser) readPools(t table, list []any) {
+	names, pfs := map[string]string{}, map[string]string{}
+	for i, value := range list {
+		path := element(t.name, i+1)
+		p.pool = Pool{}
+		if !p.readTable(path, t, value) {
+			continue
+		}
+		p.pool.Name = cmp.Or(p.pool.Name, p.pool.PF)
+		switch pool := p.pool; {
+		case pool.PF == "":
+			p.refuse(path+".pf", "missing; accepted: %s", acceptedPF)
+		case pfs[pool.PF] != "":
+			p.refuse(path+".pf", "%q already has the pool on line %d; a PF has one pool", pool.PF, p.lines.of(pfs[pool.PF]))
+		case names[pool.Name] != "":
+			p.refuse(path+".name", "%q is also the pool on line %d; give each its own name", pool.Name, p.lines.of(names[pool.Name]))
+		default:
+			names[pool.Name], pfs[pool.PF] = path, path
+			p.config.Pools = append(p.config.Pools, pool)
+		}
+	}
+}
+
+func show(value any) string {
+	switch value := value.(type) {
+	case string:
+		return fmt.Sprintf("%.80q", value)
+	case float64:
+		return fmt.Sprintf("the decimal number %g", value)
+	case []any:
+		return "a list"
+	case map[string]any:
+		return "a table"
+	}
+	return fmt.Sprint(value)
+}

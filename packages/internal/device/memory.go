@@ -1,0 +1,93 @@
+package device
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// HugePage is the size of the pages that guests live in.
+const HugePage = 2 << 20
+
+const (
+	numaNodes = "/sys/devices/system/node/"
+	fastiovd  = "/sys/kernel/mm/fastiovd/"
+)
+
+// HugePages is one NUMA node's pool, in bytes.
+type HugePages struct {
+	Node        int
+	Total, Free int64
+}
+
+func poolFolder(node int) string {
+	return fmt.Sprintf("%snode%d/hugepages/hugepages-2048kB/", numaNodes, node)
+}
+
+// HugePages lists the pool of each NUMA node that has one, in the order of the nodes.
+func (h Host) HugePages() []HugePages {
+	var pools []HugePages
+	for _, name := range h.entries(numaNodes) {
+		node, err := strconv.Atoi(strings.TrimPrefix(name, "node"))
+		if err != nil {
+			continue
+		}
+		total, err := h.number(poolFolder(node) + "nr_hugepages")
+		if err != nil {
+			continue
+		}
+		free, _ := h.number(poolFolder(node) + "free_hugepages")
+		pools = append(pools, HugePages{node, int64(total) * HugePage, int64(free) * HugePage})
+	}
+	slices.SortFunc(pools, func(a, b HugePages) int { return a.Node - b.Node })
+	return pools
+}
+
+// NodeMemory returns all the memory of a NUMA node, its huge pages included.
+func (h Host) NodeMemory(node int) (int64, error) {
+	path := fmt.Sprintf("%snode%d/meminfo", numaNodes, node)
+	text, err := h.Files.Read(path)
+	if err != nil {
+		return 0, err
+	}
+	var kib int64
+	_, figure, _ := strings.Cut(text, "MemTotal:")
+	if _, err := fmt.Sscan(figure, &kib); err != nil {
+		return 0, fmt.Errorf("reading MemTotal in %s: %w", path, err)
+	}
+	return kib << 10, nil
+}
+
+// ReserveHugePages resizes a node's pool, and returns the size that the kernel could give it.
+func (h Host) ReserveHugePages(node int, bytes int64) (int64, error) {
+	path := poolFolder(node) + "nr_hugepages"
+	if err := h.Files.Write(path, strconv.FormatInt(bytes/HugePage, 10)); err != nil {
+		return 0, err
+	}
+	pages, err := h.number(path)
+	return int64(pages) * HugePage, err
+}
+
+// KnownZero returns how much of a node's free pool fastiovd has zeroed.
+func (h Host) KnownZero(node int) int64 {
+	pages, _ := h.number(fmt.Sprintf("%snode%d/known_zero", fastiovd, node))
+	return int64(pages) * HugePage
+}
+
+// SetIdleZeroing starts fastiovd, or stops it and has it forget the pages that it has zeroed.
+func (h Host) SetIdleZeroing(on bool) error {
+	if on {
+		return h.Files.Write(fastiovd+"paused", "0")
+	}
+	if err := h.Files.Write(fastiovd+"paused", "1"); err != nil {
+		return err
+	}
+	return h.Files.Write(fastiovd+"forget", "1")
+}
+
+// IdleZeroing reports whether fastiovd is running.
+func (h Host) IdleZeroing() (bool, error) {
+	paused, err := h.number(fastiovd + "paused")
+	return paused == 0, err
+}

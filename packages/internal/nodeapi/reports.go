@@ -1,0 +1,76 @@
+package nodeapi
+
+import "fastiov/packages/internal/rpc"
+
+// The calls of fastiovctl.
+const (
+	// Describe returns the whole state of the node, at one instant.
+	Describe rpc.Method[rpc.Empty, Node] = "Describe"
+	// Reinstate ends a VF's quarantine.
+	Reinstate rpc.Method[ReinstateRequest, rpc.Empty] = "Reinstate"
+)
+
+// State is where a VF is in its life.
+type State string
+
+// A VF goes through the first four states in turn.
+const (
+	Free        State = "free"
+	Leased      State = "leased"
+	InUse       State = "in use"
+	Releasing   State = "releasing"
+	Quarantined State = "quarantined"
+)
+
+// Node is the daemon's view of the node.
+type Node struct {
+	VFs      []VF     `json:"vfs"`
+	Pods     []Pod    `json:"pods"`
+	Memory   Memory   `json:"memory"`
+	FastPath FastPath `json:"fast_path"`
+	// Sandboxes lists all that have a guest or an attachment.
+	Sandboxes []string `json:"sandboxes"`
+	// PoolProblems and MemoryProblems say where the node has less than its configuration asks for.
+	PoolProblems   []string `json:"pool_problems"`
+	MemoryProblems []string `json:"memory_problems"`
+	// ConfigDigest identifies the configuration that the daemon runs with.
+	ConfigDigest string `json:"config_digest"`
+}
+
+// VF is one virtual function. Reason says why it can't be leased, if its state alone does not.
+type VF struct {
+	Address   string `json:"address"`
+	State     State  `json:"state"`
+	Pool      string `json:"pool"`
+	PF        string `json:"pf"`
+	NUMANode  int    `json:"numa_node"`
+	SandboxID string `json:"sandbox_id"`
+	MAC       string `json:"mac"`
+	VLAN      int    `json:"vlan"`
+	Reason    string `json:"reason"`
+}
+
+// Pod is one admitted guest. Devices holds the addresses of its VFs.
+type Pod struct {
+	SandboxID   string   `json:"sandbox_id"`
+	Name        string   `json:"name"`
+	Namespace   string   `json:"namespace"`
+	MemoryBytes int64    `json:"memory_bytes"`
+	VCPUs       int      `json:"vcpus"`
+	NUMANode    int      `json:"numa_node"`
+	ShimPID     int      `json:"shim_pid"`
+	VMMPID      int      `json:"vmm_pid"`
+	Devices     []string `json:"devices"`
+}
+
+// Memory is the huge pages that guests live in. FreeBytes is what further guests can have.
+type Memory struct {
+	TotalBytes     int64 `json:"total_bytes"`
+	FreeBytes      int64 `json:"free_bytes"`
+	KnownZeroBytes int64 `json:"known_zero_bytes"`
+}
+
+// ReinstateRequest names a quarantined VF.
+type ReinstateRequest struct {
+	Address string `json:"address"`
+}
