@@ -1,0 +1,162 @@
+// Package daemon owns the node's VFs and guest memory: it leases them, and takes them back.
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"fastiov/packages/internal/config"
+	"fastiov/packages/internal/device"
+	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/rpc"
+	"fastiov/packages/node/internal/state"
+)
+
+// Device is a pod's network device, whatever its kind.
+type Device interface {
+	// Check fails if a guest would get no traffic through the device. It never waits.
+	Check() error
+	// Configure applies settings to a device that has the default ones, and Reset restores those.
+	Configure(nodeapi.Settings) error
+	Reset() error
+	// Held reports whether a process still has the device. No VMM may be about to open it.
+	Held() bool
+}
+
+// Options is all that the daemon takes from outside.
+type Options struct {
+	Config config.Config
+	Host   device.Host
+	Store  state.Store
+	// Timelines is the folder of the sandboxes' timelines.
+	Timelines string
+	// CPUs is the most vCPUs that a pod's limit can get it.
+	CPUs int
+}
+
+// Daemon is the node's books. Each change is in the store before its caller hears of it.
+type Daemon struct {
+	opts Options
+	// life ends the background work, which a later daemon takes up from the store.
+	life       context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+
+	// mu guards all below. It is held over tmpfs and sysfs, and never over netlink, VFIO or a wait.
+	mu sync.Mutex
+	// changed is closed, and replaced, when something that a call may wait for has happened.
+	changed    chan struct{}
+	reader     *state.InventoryReader
+	inventory  state.Inventory
+	leases     map[string]*lease
+	guests     map[string]*guest
+	quarantine map[string]string
+}
+
+// New reads the store, and settles what happened while no daemon ran.
+func New(opts Options) (*Daemon, error) {
+	if err := os.MkdirAll(opts.Timelines, 0o700); err != nil {
+		return nil, err
+	}
+	d := &Daemon{
+		opts:    opts,
+		changed: make(chan struct{}),
+		reader:  opts.Store.InventoryReader(),
+		inventory: state.Inventory{
+			PoolProblems: []string{"the pools have not been made: see `systemctl status fastiov-pools`"},
+		},
+		leases: map[string]*lease{},
+		guests: map[string]*guest{},
+	}
+	d.life, d.end = context.WithCancel(context.Background())
+	if err := d.recover(); err != nil {
+		d.Close()
+		return nil, fmt.Errorf("reading the node's records: %w", err)
+	}
+	d.background.Go(d.sweepRegularly)
+	return d, nil
+}
+
+// Close stops the background work. It takes nothing from any pod.
+func (d *Daemon) Close() {
+	d.end()
+	d.background.Wait()
+	d.reader.Close()
+}
+
+// Server returns the daemon's calls.
+func (d *Daemon) Server() rpc.Server {
+	s := rpc.Server{}
+	nodeapi.Lease.Handle(s, d.Lease)
+	nodeapi.Inspect.Handle(s, d.Inspect)
+	nodeapi.Release.Handle(s, noReply(d.Release))
+	nodeapi.Collect.Handle(s, d.Collect)
+	nodeapi.Serves.Handle(s, noReply(d.Serves))
+	nodeapi.Admit.Handle(s, d.Admit)
+	nodeapi.Launched.Handle(s, noReply(d.Launched))
+	nodeapi.Leave.Handle(s, noReply(d.Leave))
+	nodeapi.Quarantine.Handle(s, noReply(d.Quarantine))
+	nodeapi.Reinstate.Handle(s, noReply(d.Reinstate))
+	nodeapi.Describe.Handle(s, func(context.Context, rpc.Empty) (nodeapi.Node, error) { return d.Describe(), nil })
+	return s
+}
+
+func noReply[Request any](handler func(context.Context, Request) error) func(context.Context, Request) (rpc.Empty, error) {
+	return func(ctx context.Context, in Request) (rpc.Empty, error) { return rpc.Empty{}, handler(ctx, in) }
+}
+
+func (d *Daemon) device(vf device.VF) Device { return d.opts.Host.Function(vf) }
+
+// announce wakes all that wait. mu is held.
+func (d *Daemon) announce() {
+	close(d.changed)
+	d.changed = make(chan struct{})
+}
+
+// awaitChange lets go of mu until the next announcement, or the end of ctx.
+func (d *Daemon) awaitChange(ctx context.Context) error {
+	changed := d.changed
+	d.mu.Unlock()
+	defer d.mu.Lock()
+	select {
+	case <-changed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// refresh takes up a new inventory. mu is held.
+func (d *Daemon) refresh() {
+	if inventory, err := d.reader.Next(); err != nil {
+		slog.Error("the inventory is unreadable", "error", err)
+	} else if inventory != nil {
+		d.inventory = *inventory
+	}
+}
+
+// forgetIfGone removes the timeline of a sandbox that has nothing left. mu is held.
+func (d *Daemon) forgetIfGone(sandboxID string) {
+	if sandboxID == "" || d.guests[sandboxID] != nil || len(d.leasesOf(sandboxID)) > 0 {
+		return
+	}
+	logFailure("removing a timeline", os.RemoveAll(filepath.Join(d.opts.Timelines, sandboxID)))
+}
+
+// logFailure is for a file that could not be removed: the next daemon finds it stale, and tries again.
+func logFailure(doing string, err error) {
+	if err != nil {
+		slog.Error(doing, "error", err)
+	}
+}
+
+func checkID(id string) error {
+	if err := nodeapi.CheckID(id); err != nil {
+		return rpc.Errorf(nodeapi.CodeInvalid, "sandbox %v", err)
+	}
+	return nil
+}

@@ -1,0 +1,170 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/rpc"
+	"fastiov/packages/node/internal/process"
+	"fastiov/packages/node/internal/state"
+)
+
+// guest is a record, and what is known of its processes.
+type guest struct {
+	state.Guest
+	shimExited, vmmExited bool
+	// watching ends when the guest does.
+	watching context.Context
+	unwatch  context.CancelFunc
+}
+
+// running and mayOpenDevices are false of a nil guest.
+func (g *guest) running() bool        { return g != nil && g.Launched && !g.vmmExited }
+func (g *guest) mayOpenDevices() bool { return g != nil && (!g.Launched || !g.vmmExited) }
+
+// Admit implements nodeapi.Admit.
+func (d *Daemon) Admit(_ context.Context, in nodeapi.AdmitRequest) (nodeapi.Grant, error) {
+	if err := checkID(in.SandboxID); err != nil {
+		return nodeapi.Grant{}, err
+	}
+	shim, err := process.Find(in.ShimPID)
+	if err != nil {
+		return nodeapi.Grant{}, rpc.Errorf(nodeapi.CodeInvalid, "the shim's pid %d: %v", in.ShimPID, err)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	grant, err := d.admit(in, shim)
+	if err != nil {
+		slog.Warn("admission refused", "sandbox", in.SandboxID, "error", err)
+	}
+	return grant, err
+}
+
+func (d *Daemon) admit(in nodeapi.AdmitRequest, shim process.ID) (nodeapi.Grant, error) {
+	leases := d.leasesOf(in.SandboxID)
+	devices, attached := []nodeapi.Device{}, false
+	for _, l := range leases {
+		if l.Configured && !l.Releasing {
+			attached = true
+			if !l.NoDevice {
+				devices = append(devices, l.grant())
+			}
+		}
+	}
+	if !attached {
+		return nodeapi.Grant{}, rpc.Errorf(nodeapi.CodeNotFound,
+			`sandbox %s has no network of CNI type "fastiov": put one in /etc/cni/fastiov.d, and don't use the host's network`, in.SandboxID)
+	}
+
+	// A shim whose reply was lost may ask again.
+	g := d.guests[in.SandboxID]
+	if g != nil && (g.Shim != shim || g.Launched || g.Left) {
+		return nodeapi.Grant{}, rpc.Errorf(nodeapi.CodeExists, "sandbox %s already has a guest, under the shim with pid %d", in.SandboxID, g.Shim.PID)
+	}
+	if g == nil {
+		record := state.Guest{SandboxID: in.SandboxID, Name: in.Name, Namespace: in.Namespace, Shim: shim}
+		var err error
+		if record.MemoryBytes, record.VCPUs, err = d.size(in); err != nil {
+			return nodeapi.Grant{}, err
+		}
+		if record.NUMANode, err = d.place(record.MemoryBytes, home(leases)); err != nil {
+			return nodeapi.Grant{}, err
+		}
+		if err := d.opts.Store.Guests.Put(in.SandboxID, record); err != nil {
+			return nodeapi.Grant{}, fmt.Errorf("recording the guest: %w", err)
+		}
+		g = d.adopt(record)
+		slog.Info("admitted", "sandbox", g.SandboxID, "memory", g.MemoryBytes, "vcpus", g.VCPUs, "numa_node", g.NUMANode)
+	}
+	return nodeapi.Grant{
+		MemoryBytes: g.MemoryBytes, VCPUs: g.VCPUs, NUMANode: g.NUMANode, Devices: devices,
+		FastPath:     d.opts.Config.FastPath,
+		StartTimeout: d.opts.Config.Timeouts.Start, CallTimeout: d.opts.Config.Timeouts.Call,
+	}, nil
+}
+
+// Launched implements nodeapi.Launched. A VMM that has already exited is no error: its shim knows why.
+func (d *Daemon) Launched(_ context.Context, in nodeapi.LaunchedRequest) error {
+	if in.VMMPID <= 0 {
+		return rpc.Errorf(nodeapi.CodeInvalid, "%d is no pid", in.VMMPID)
+	}
+	vmm, err := process.Find(in.VMMPID)
+	if err != nil && !errors.Is(err, process.ErrGone) {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	g := d.guests[in.SandboxID]
+	switch {
+	case g == nil:
+		return rpc.Errorf(nodeapi.CodeNotFound, "sandbox %.128s has not been admitted", in.SandboxID)
+	case g.Launched && g.VMM == vmm:
+		return nil
+	case g.Launched:
+		return rpc.Errorf(nodeapi.CodeExists, "sandbox %s already has the VMM with pid %d", in.SandboxID, g.VMM.PID)
+	}
+	g.VMM, g.Launched = vmm, true
+	d.watch(g, vmm, &g.vmmExited)
+	return d.opts.Store.Guests.Put(g.SandboxID, g.Guest)
+}
+
+// Leave implements nodeapi.Leave.
+func (d *Daemon) Leave(_ context.Context, in nodeapi.LeaveRequest) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	g := d.guests[in.SandboxID]
+	if g == nil {
+		return nil
+	}
+	g.Left = true
+	// The shim can know of the exit before the watcher does, and the next pod may be at the door.
+	g.vmmExited = g.vmmExited || g.Launched && g.VMM.Exited()
+	if d.settle(g) {
+		return nil
+	}
+	return d.opts.Store.Guests.Put(g.SandboxID, g.Guest)
+}
+
+// adopt enters a guest in the books, and watches its processes. mu is held, here and below.
+func (d *Daemon) adopt(record state.Guest) *guest {
+	g := &guest{Guest: record}
+	g.watching, g.unwatch = context.WithCancel(d.life)
+	d.guests[g.SandboxID] = g
+	d.watch(g, g.Shim, &g.shimExited)
+	if g.Launched {
+		d.watch(g, g.VMM, &g.vmmExited)
+	}
+	return g
+}
+
+func (d *Daemon) watch(g *guest, id process.ID, exited *bool) {
+	d.background.Go(func() {
+		if id.Wait(g.watching) != nil {
+			return
+		}
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		*exited = true
+		d.settle(g)
+	})
+}
+
+// settle returns a guest's memory if neither its shim nor its VMM can have it any more.
+func (d *Daemon) settle(g *guest) (gone bool) {
+	defer d.announce()
+	if d.guests[g.SandboxID] != g {
+		return true
+	}
+	if g.running() || !g.Left && !g.shimExited {
+		return false
+	}
+	g.unwatch()
+	logFailure("removing a guest's record", d.opts.Store.Guests.Remove(g.SandboxID))
+	delete(d.guests, g.SandboxID)
+	d.forgetIfGone(g.SandboxID)
+	slog.Info("memory returned", "sandbox", g.SandboxID, "orderly", g.Left)
+	return true
+}

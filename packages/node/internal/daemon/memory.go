@@ -1,0 +1,69 @@
+package daemon
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"fastiov/packages/internal/config"
+	"fastiov/packages/internal/device"
+	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/rpc"
+	"fastiov/packages/internal/spelling"
+)
+
+// account is one NUMA node's guest memory, in bytes.
+type account struct {
+	node        int
+	total, free int64
+}
+
+// ledger sets the guests' bookings against the kernel's pools. mu is held.
+func (d *Daemon) ledger() []account {
+	booked := map[int]int64{}
+	for _, g := range d.guests {
+		booked[g.NUMANode] += g.MemoryBytes
+	}
+	var accounts []account
+	for _, pool := range d.opts.Host.HugePages() {
+		// The kernel's count misses what guests have yet to touch, and ours what others have taken.
+		free := max(0, min(pool.Total-booked[pool.Node], pool.Free))
+		accounts = append(accounts, account{pool.Node, pool.Total, free})
+	}
+	return accounts
+}
+
+// size turns a pod's limits into its guest's memory and vCPUs.
+func (d *Daemon) size(in nodeapi.AdmitRequest) (memory int64, vcpus int, err error) {
+	if in.MemoryLimit < 0 || in.MilliCPUs < 0 {
+		return 0, 0, rpc.Errorf(nodeapi.CodeInvalid, "a pod's limits can't be negative: %d bytes, %d millicpus", in.MemoryLimit, in.MilliCPUs)
+	}
+	defaults := d.opts.Config.Guest
+	memory, vcpus = defaults.DefaultMemory, defaults.DefaultVCPUs
+	if in.MemoryLimit > 0 {
+		memory = min(in.MemoryLimit, spelling.MaxSize) + defaults.MemoryAllowance
+	}
+	if in.MilliCPUs > 0 {
+		vcpus = int(min((in.MilliCPUs-1)/1000+1, int64(d.opts.CPUs)))
+	}
+	pages := (max(memory, config.MinGuestMemory) + device.HugePage - 1) / device.HugePage
+	return pages * device.HugePage, vcpus, nil
+}
+
+// place finds the NUMA node for a guest: that of its VF or, if that has no memory of its own, the emptiest.
+func (d *Daemon) place(memory int64, home int) (int, error) {
+	accounts, where := d.ledger(), ""
+	if len(accounts) == 0 {
+		return 0, rpc.Errorf(nodeapi.CodeExhausted, "this node has no huge pages: see `fastiovctl check`")
+	}
+	chosen := slices.MaxFunc(accounts, func(a, b account) int { return cmp.Compare(a.free, b.free) })
+	if i := slices.IndexFunc(accounts, func(a account) bool { return a.node == home && a.total > 0 }); i >= 0 {
+		chosen, where = accounts[i], ", where its VF is,"
+	}
+	if chosen.free >= memory {
+		return chosen.node, nil
+	}
+	size := spelling.FormatSize
+	figures := fmt.Sprintf("the guest needs %s, and NUMA node %d%s has %s free of %s", size(memory), chosen.node, where, size(chosen.free), size(chosen.total))
+	return 0, rpc.Errorf(nodeapi.CodeExhausted, "not enough huge pages: %s; lower the pod's memory limit, or raise memory.huge_pages in %s", figures, config.Path)
+}

@@ -1,0 +1,86 @@
+package daemon
+
+import (
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"time"
+
+	"fastiov/packages/internal/nodeapi"
+)
+
+const sweepInterval = time.Minute
+
+// recover rebuilds the books from the store, the live processes and the devices. No call is served
+// yet, so nothing waits for mu.
+func (d *Daemon) recover() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	leases, leasesErr := d.opts.Store.Leases.All()
+	guests, guestsErr := d.opts.Store.Guests.All()
+	quarantine, quarantineErr := d.opts.Store.Quarantine.All()
+	if err := errors.Join(leasesErr, guestsErr, quarantineErr); err != nil {
+		return err
+	}
+	d.quarantine = quarantine
+	d.refresh()
+	for name, record := range leases {
+		d.leases[name] = &lease{name: name, Lease: record}
+	}
+	for _, record := range guests {
+		g := d.adopt(record)
+		g.shimExited, g.vmmExited = g.Shim.Exited(), g.Launched && g.VMM.Exited()
+		d.settle(g)
+	}
+	for _, m := range d.members(nodeapi.Selector{}) {
+		if d.leases[m.Address] == nil && m.Fault == "" && d.device(m.VF).Held() {
+			slog.Warn("a VF with no lease is open in some process", "vf", m.Address)
+			d.leases[m.Address] = ownerless(m)
+		}
+	}
+	for _, l := range d.leases {
+		if l.Releasing {
+			d.background.Go(func() { d.reclaim(l) })
+		} else if !l.Configured {
+			// The call that asked for it has failed, and the PF may have any part of its settings.
+			if err := d.beginRelease(l); err != nil {
+				return err
+			}
+		}
+	}
+	d.sweep()
+	return nil
+}
+
+func (d *Daemon) sweepRegularly() {
+	for {
+		select {
+		case <-d.life.Done():
+			return
+		case <-time.After(sweepInterval):
+		}
+		d.mu.Lock()
+		d.sweep()
+		d.mu.Unlock()
+	}
+}
+
+// sweep ends the leases of pods that went with no DEL, since a runtime may never call GC, and removes
+// timelines that were written after their sandbox's end. mu is held.
+func (d *Daemon) sweep() {
+	for _, l := range d.leases {
+		if l.Releasing || l.Netns == "" || d.guests[l.SandboxID] != nil {
+			continue
+		}
+		if _, err := os.Lstat(l.Netns); errors.Is(err, fs.ErrNotExist) {
+			slog.Warn("a lease has outlived its pod's network namespace", "sandbox", l.SandboxID, "netns", l.Netns)
+			logFailure("ending a lease", d.beginRelease(l))
+		}
+	}
+	timelines, err := os.ReadDir(d.opts.Timelines)
+	logFailure("listing the timelines", err)
+	for _, timeline := range timelines {
+		d.forgetIfGone(timeline.Name())
+	}
+}

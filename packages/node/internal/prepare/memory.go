@@ -1,0 +1,82 @@
+package prepare
+
+import (
+	"fmt"
+
+	"fastiov/packages/internal/device"
+	"fastiov/packages/internal/spelling"
+)
+
+// hostMemory is never reserved: a node that can't run sshd can't have its node.toml mended.
+const hostMemory = 512 * spelling.MiB
+
+// memory sets fastiovd's switch and sizes the huge page pools, and returns where that fell short.
+func (n Node) memory() (problems []string, err error) {
+	report := func(format string, args ...any) { problems = append(problems, fmt.Sprintf(format, args...)) }
+	size := spelling.FormatSize
+	if err := n.Host.SetIdleZeroing(n.Config.FastPath.DecoupledZeroing); err != nil {
+		report("switching fastiovd: %v", err)
+	}
+	guests, err := n.Store.Guests.All()
+	if err != nil {
+		return nil, err
+	}
+	booked := map[int]int64{}
+	for _, guest := range guests {
+		booked[guest.NUMANode] += guest.MemoryBytes
+	}
+
+	pools := n.Host.HugePages()
+	sizes, total := make([]int64, len(pools)), int64(0)
+	for i, pool := range pools {
+		if sizes[i], err = n.Host.NodeMemory(pool.Node); err != nil {
+			report("NUMA node %d: %v", pool.Node, err)
+		}
+		total += sizes[i]
+	}
+	if total == 0 {
+		report("the kernel offers no 2 MiB huge pages")
+		return problems, nil
+	}
+	pages := (n.Config.HugePages.Of(total) + device.HugePage - 1) / device.HugePage
+	if most := max(0, total-hostMemory) / device.HugePage; pages > most {
+		report("memory.huge_pages asks for %s, but the machine has %d MiB and the host keeps %s: reserving %s",
+			size(pages*device.HugePage), total/spelling.MiB, size(hostMemory), size(most*device.HugePage))
+		pages = most
+	}
+
+	for i, share := range spread(pages, sizes) {
+		pool, want := pools[i], share*device.HugePage
+		if want < booked[pool.Node] {
+			report("NUMA node %d keeps %s of huge pages for its pods, and not %s: restart fastiov-pools when they have ended",
+				pool.Node, size(booked[pool.Node]), size(want))
+			want = booked[pool.Node]
+		}
+		if want == pool.Total {
+			continue
+		}
+		if got, err := n.Host.ReserveHugePages(pool.Node, want); err != nil {
+			report("reserving huge pages on NUMA node %d: %v", pool.Node, err)
+		} else if got < want {
+			report("NUMA node %d gave %s of huge pages, of the %s asked for: its memory is in use or fragmented; reboot, or lower memory.huge_pages",
+				pool.Node, size(got), size(want))
+		}
+	}
+	return problems, nil
+}
+
+// spread divides all the pages among nodes, in proportion to their sizes.
+func spread(pages int64, sizes []int64) []int64 {
+	var rest int64
+	for _, size := range sizes {
+		rest += size / device.HugePage
+	}
+	shares := make([]int64, len(sizes))
+	for i, size := range sizes {
+		if weight := size / device.HugePage; weight > 0 {
+			shares[i] = pages * weight / rest
+			pages, rest = pages-shares[i], rest-weight
+		}
+	}
+	return shares
+}

@@ -1,0 +1,86 @@
+// Command fastiov-node prepares the node's VFs and huge pages, and is the daemon that leases them.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"github.com/coreos/go-systemd/v22/activation"
+
+	"fastiov/packages/internal/config"
+	"fastiov/packages/internal/device"
+	"fastiov/packages/internal/timeline"
+	"fastiov/packages/node/internal/daemon"
+	"fastiov/packages/node/internal/prepare"
+	"fastiov/packages/node/internal/state"
+)
+
+const usage = `Usage: fastiov-node COMMAND
+
+  prepare   reserve huge pages and make the VF pools (fastiov-pools.service)
+  hotplug   make the VF pools alone (fastiov-pools-hotplug.service)
+  serve     lease VFs and guest memory (fastiov-node.service)
+
+systemd runs these. To look at the node, use fastiovctl.
+`
+
+// maxVCPUs is the most that a guest can have without an IOMMU of its own.
+const maxVCPUs = 255
+
+func main() {
+	commands := map[string]func(prepare.Node, context.Context) error{
+		"prepare": prepare.Node.All,
+		"hotplug": prepare.Node.Pools,
+		"serve":   serve,
+	}
+	if len(os.Args) != 2 || commands[os.Args[1]] == nil {
+		fmt.Fprint(os.Stderr, usage)
+		os.Exit(2)
+	}
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: withoutTime})))
+	store, err := state.Open(state.Root)
+	if err == nil {
+		node := prepare.Node{Host: device.Local(), Store: store, Config: config.Adopt(config.Path, config.LastGoodPath)}
+		err = commands[os.Args[1]](node, context.Background())
+	}
+	if err != nil {
+		slog.Error("failed", "command", os.Args[1], "error", err)
+		os.Exit(1)
+	}
+}
+
+// withoutTime leaves the time of each line to the journal.
+func withoutTime(_ []string, attr slog.Attr) slog.Attr {
+	if attr.Key == slog.TimeKey {
+		return slog.Attr{}
+	}
+	return attr
+}
+
+func serve(node prepare.Node, ctx context.Context) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	listeners, err := activation.Listeners()
+	if err != nil {
+		return err
+	}
+	if len(listeners) != 1 || listeners[0] == nil {
+		return errors.New("systemd passed no socket: use `systemctl start fastiov-node`")
+	}
+	d, err := daemon.New(daemon.Options{
+		Config: node.Config, Host: node.Host, Store: node.Store,
+		Timelines: timeline.Folder, CPUs: min(runtime.NumCPU(), maxVCPUs),
+	})
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	d.Serve(ctx, listeners[0])
+	return nil
+}
