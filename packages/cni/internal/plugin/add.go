@@ -1,0 +1,99 @@
+package plugin
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+
+	current "github.com/containernetworking/cni/pkg/types/100"
+
+	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/podnet"
+	"fastiov/packages/internal/rpc"
+)
+
+// add gives back all that it took if it fails, and nothing that an earlier ADD took.
+func (c *call) add(ctx context.Context) (err error) {
+	if err := nodeapi.CheckID(c.args.ContainerID); err != nil {
+		return fmt.Errorf("CNI_CONTAINERID: %w", err)
+	}
+	endStage := c.Timeline(c.args.ContainerID).Begin("cni")
+	result, err := c.previousResult()
+	if err != nil {
+		return err
+	}
+	request := nodeapi.LeaseRequest{
+		Attachment: c.attachment(), NoDevice: c.network.NoDevice,
+		Selector: c.network.Selector, Settings: c.network.Settings,
+	}
+	if request.Netns, err = filepath.Abs(c.args.Netns); err != nil {
+		return err
+	}
+	if request.Settings.MAC == "" {
+		request.Settings.MAC = randomMAC().String()
+	}
+	request.Interface = podnet.Interface{Name: c.args.IfName, MAC: request.Settings.MAC, MTU: c.network.MTU}
+
+	// The link comes first, so that a repeated ADD stops before it could undo the first.
+	link, err := addDummy(c.args, request.Interface)
+	if err != nil {
+		return err
+	}
+	defer link.close()
+	asked := false
+	defer func() {
+		if err == nil {
+			return
+		}
+		if asked {
+			_, releaseErr := nodeapi.Release.Call(ctx, c.Dial, request.Attachment)
+			err = errors.Join(err, releaseErr)
+		}
+		// If IPAM itself failed, this fails with the same words, and the runtime's DEL tries again.
+		_ = c.ipam().del(ctx)
+		err = errors.Join(err, link.remove())
+	}()
+
+	assigned, err := c.ipam().add(ctx)
+	if err != nil {
+		return err
+	}
+	if err := describe(&request.Interface, assigned); err != nil {
+		return err
+	}
+	if err := link.addAddresses(request.Interface.Addresses); err != nil {
+		return err
+	}
+	device, err := nodeapi.Lease.Call(ctx, c.Dial, request)
+	// A daemon that refuses has taken nothing. One that did not answer may have.
+	_, refused := errors.AsType[*rpc.Error](err)
+	asked = !refused
+	if err != nil {
+		return err
+	}
+	c.extend(result, assigned, device)
+	if err := c.print(result); err != nil {
+		return err
+	}
+	endStage()
+	return nil
+}
+
+func (c *call) print(result *current.Result) error {
+	converted, err := result.GetAsVersion(c.network.CNIVersion)
+	if err != nil {
+		return err
+	}
+	return converted.PrintTo(c.Stdout)
+}
+
+// randomMAC is a unicast, locally administered address.
+func randomMAC() net.HardwareAddr {
+	mac := make(net.HardwareAddr, 6)
+	_, _ = rand.Read(mac)
+	mac[0] = mac[0]&^1 | 2
+	return mac
+}

@@ -1,0 +1,65 @@
+package command
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/spelling"
+)
+
+type status struct {
+	Version  string           `json:"version"`
+	VFs      vfCounts         `json:"vfs"`
+	Memory   nodeapi.Memory   `json:"memory"`
+	Pods     int              `json:"pods"`
+	FastPath nodeapi.FastPath `json:"fast_path"`
+}
+
+type vfCounts struct {
+	Total       int `json:"total"`
+	Free        int `json:"free"`
+	Leased      int `json:"leased"`
+	InUse       int `json:"in_use"`
+	Releasing   int `json:"releasing"`
+	Quarantined int `json:"quarantined"`
+}
+
+func (n Node) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "status", Short: "Sum up the VFs, the guest memory and the pods", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			node, err := n.describe(cmd.Context())
+			if err != nil {
+				return err
+			}
+			in := map[nodeapi.State]int{}
+			for _, vf := range node.VFs {
+				in[vf.State]++
+			}
+			s := status{
+				Version: n.version(), Memory: node.Memory, Pods: len(node.Pods), FastPath: node.FastPath,
+				VFs: vfCounts{
+					Total: len(node.VFs), Free: in[nodeapi.Free], Leased: in[nodeapi.Leased], InUse: in[nodeapi.InUse],
+					Releasing: in[nodeapi.Releasing], Quarantined: in[nodeapi.Quarantined],
+				},
+			}
+			return show(cmd, s, s.text())
+		},
+	}
+}
+
+func (s status) text() string {
+	size, onOff := spelling.FormatSize, map[bool]string{true: "on", false: "off"}
+	return table([][]string{
+		{"version", s.Version},
+		{"pods", strconv.Itoa(s.Pods)},
+		{"VFs", fmt.Sprintf("%d free of %d; %d leased, %d in use, %d releasing, %d quarantined",
+			s.VFs.Free, s.VFs.Total, s.VFs.Leased, s.VFs.InUse, s.VFs.Releasing, s.VFs.Quarantined)},
+		{"memory", fmt.Sprintf("%s free of %s; %s known zero", size(s.Memory.FreeBytes), size(s.Memory.TotalBytes), size(s.Memory.KnownZeroBytes))},
+		{"fast path", fmt.Sprintf("skip_image_map %s, decoupled_zeroing %s, async_driver %s",
+			onOff[s.FastPath.SkipImageMap], onOff[s.FastPath.DecoupledZeroing], onOff[s.FastPath.AsyncDriver])},
+	})
+}

@@ -1,0 +1,81 @@
+package command
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"fastiov/packages/ctl/internal/chart"
+	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/timeline"
+)
+
+type podTimeline struct {
+	SandboxID string          `json:"sandbox_id"`
+	Name      string          `json:"name"`
+	Stages    []timeline.Span `json:"stages"`
+}
+
+func (n Node) timelineCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "timeline [POD...]", Short: "Show the stages of the pods' starts",
+		Long: "Show the stages of the pods' starts.\nPOD is a name, NAMESPACE/NAME, or the beginning of a sandbox's id.",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			node, err := n.describe(cmd.Context())
+			if err != nil {
+				return err
+			}
+			pods, err := selectPods(node, args)
+			if err != nil {
+				return err
+			}
+			timelines, drawn := []podTimeline{}, []chart.Pod{}
+			for _, pod := range pods {
+				stages, err := n.Timeline(pod.SandboxID).Read()
+				if err != nil {
+					return err
+				}
+				timelines = append(timelines, podTimeline{pod.SandboxID, pod.Name, stages})
+				drawn = append(drawn, chart.Pod{Label: printable(cmp.Or(pod.Name, shortID(pod.SandboxID))), Spans: stages})
+			}
+			return show(cmd, timelines, chart.Draw(drawn))
+		},
+	}
+}
+
+// selectPods includes sandboxes that have an attachment and no guest: how far they got is of interest.
+func selectPods(node nodeapi.Node, wanted []string) ([]nodeapi.Pod, error) {
+	pods := node.Pods
+	for _, id := range node.Sandboxes {
+		if !slices.ContainsFunc(pods, func(pod nodeapi.Pod) bool { return pod.SandboxID == id }) {
+			pods = append(pods, nodeapi.Pod{SandboxID: id})
+		}
+	}
+	if len(wanted) == 0 {
+		return pods, nil
+	}
+	var chosen []nodeapi.Pod
+	for _, word := range wanted {
+		matches := filter(pods, func(pod nodeapi.Pod) bool {
+			return word == pod.SandboxID || word == pod.Name || word == pod.Namespace+"/"+pod.Name
+		})
+		// A name such as "db" is also the beginning of some id.
+		if len(matches) == 0 {
+			matches = filter(pods, func(pod nodeapi.Pod) bool { return strings.HasPrefix(pod.SandboxID, word) })
+		}
+		if len(matches) == 0 || word == "" {
+			return nil, fmt.Errorf("no pod has the name or id %.140q: `fastiovctl pods` lists them", word)
+		}
+		chosen = append(chosen, filter(matches, func(pod nodeapi.Pod) bool {
+			return !slices.ContainsFunc(chosen, func(other nodeapi.Pod) bool { return other.SandboxID == pod.SandboxID })
+		})...)
+	}
+	return chosen, nil
+}
+
+func filter(pods []nodeapi.Pod, keep func(nodeapi.Pod) bool) []nodeapi.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod nodeapi.Pod) bool { return !keep(pod) })
+}

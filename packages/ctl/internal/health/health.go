@@ -1,0 +1,127 @@
+// Package health judges whether a node can run pods.
+package health
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"fastiov/packages/internal/config"
+	"fastiov/packages/internal/device"
+	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/spelling"
+)
+
+// Check is one verdict. The detail of a failure gives its cause, and its remedy where there is one.
+type Check struct {
+	Name   string `json:"name"`
+	OK     bool   `json:"ok"`
+	Detail string `json:"detail"`
+}
+
+// Evidence is what the checks judge. Those of the machine need no daemon.
+type Evidence struct {
+	Host       device.Host
+	ConfigPath string
+	Config     config.Config
+	ConfigErr  error
+	Node       nodeapi.Node
+	DaemonErr  error
+}
+
+// Checks returns the verdicts, causes before their effects.
+func (e Evidence) Checks() []Check {
+	checks := []Check{
+		e.config(),
+		verdict("kvm", "KVM is loaded", e.Host.CheckKVM()),
+		verdict("iommu", "the IOMMU is on", e.Host.CheckIOMMU()),
+		verdict("interrupt-remapping", "interrupts are remapped", e.Host.CheckInterruptRemapping()),
+		e.sriov(),
+		e.fastiovd(),
+		verdict("daemon", "the node daemon answers", e.DaemonErr),
+	}
+	if e.DaemonErr != nil {
+		return checks
+	}
+	return append(checks, e.pools(), e.vfs(), e.hugePages())
+}
+
+func verdict(name, good string, err error) Check {
+	if err != nil {
+		return Check{name, false, err.Error()}
+	}
+	return Check{name, true, good}
+}
+
+func lines(problems []string) error {
+	if len(problems) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(problems, "\n"))
+}
+
+func (e Evidence) config() Check {
+	switch {
+	case e.ConfigErr != nil:
+		return Check{"config", false, e.ConfigErr.Error() + "\nthe last good configuration stays in force"}
+	case e.DaemonErr == nil && e.Node.ConfigDigest != e.Config.Digest():
+		return Check{"config", true, e.ConfigPath + " has changed: `systemctl restart fastiov-pools fastiov-node` applies it"}
+	case e.Config.Digest() == config.Default().Digest():
+		return Check{"config", true, "the defaults are in force"}
+	}
+	return Check{"config", true, e.ConfigPath + " is in force"}
+}
+
+func (e Evidence) sriov() Check {
+	pfs := e.Host.PFs()
+	if len(pfs) == 0 {
+		return verdict("sriov", "", device.ErrNoPF)
+	}
+	total := 0
+	for _, pf := range pfs {
+		total += pf.TotalVFs
+	}
+	return verdict("sriov", fmt.Sprintf("PFs: %d, which offer %d VFs", len(pfs), total), nil)
+}
+
+func (e Evidence) fastiovd() Check {
+	switch running, err := e.Host.IdleZeroing(); {
+	case err != nil:
+		return Check{"fastiovd", false, "this kernel has no fastiovd: " + err.Error()}
+	case running:
+		return Check{"fastiovd", true, "free huge pages are zeroed in idle time"}
+	}
+	return Check{"fastiovd", true, "paused: pages are zeroed as guests take them"}
+}
+
+func (e Evidence) pools() Check {
+	problems := e.Node.PoolProblems
+	if len(problems) == 0 && len(e.Node.VFs) == 0 {
+		problems = []string{"there is no VF: see `journalctl -u fastiov-pools`"}
+	}
+	return verdict("pools", fmt.Sprintf("VFs in pools: %d", len(e.Node.VFs)), lines(problems))
+}
+
+func (e Evidence) vfs() Check {
+	var problems []string
+	for _, vf := range e.Node.VFs {
+		problem := vf.Reason
+		if vf.State == nodeapi.Quarantined {
+			problem = fmt.Sprintf("%s is quarantined: %s; once that is mended, run `fastiovctl vfs release %[1]s`", vf.Address, vf.Reason)
+		}
+		// All the VFs of a PF with no link have the same reason.
+		if problem != "" && vf.State != nodeapi.Releasing && !slices.Contains(problems, problem) {
+			problems = append(problems, problem)
+		}
+	}
+	return verdict("vfs", "none is quarantined or without a link", lines(problems))
+}
+
+func (e Evidence) hugePages() Check {
+	problems, memory := e.Node.MemoryProblems, e.Node.Memory
+	if len(problems) == 0 && memory.TotalBytes < config.MinGuestMemory {
+		problems = []string{fmt.Sprintf("%s is too little for any guest: raise memory.huge_pages in %s", spelling.FormatSize(memory.TotalBytes), e.ConfigPath)}
+	}
+	return verdict("huge-pages", fmt.Sprintf("%s free of %s", spelling.FormatSize(memory.FreeBytes), spelling.FormatSize(memory.TotalBytes)), lines(problems))
+}
