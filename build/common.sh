@@ -42,3 +42,16 @@ part() { tr ' ' '\n' <<<"$PARTS" | grep "/products/$1/"; }
 
 # Usage: go_build OUTPUT PACKAGE [LINKER FLAGS]. Static, so that no program waits for a dynamic loader.
 go_build() { CGO_ENABLED=0 go build -trimpath -ldflags "-s -w ${3:-}" -o "$1" "$2"; }
+
+# Usage: run_mkosi WORK ARGUMENT... Runs mkosi with the build root's archives, and its scratch files in WORK.
+run_mkosi() {
+	local work=$1
+	shift
+	rm -rf "$work"/{sandbox,workspace}
+	mkdir -p "$work/workspace"
+	install -D -m 644 -t "$work/sandbox/etc/apt/apt.conf.d" /etc/apt/apt.conf.d/50host
+	# mkosi's own list of sources has Debian's debug archive, which mirrors do not carry.
+	sed 's/^Types:.*/Types: deb/' /etc/apt/sources.list.d/debian.sources |
+		install -D -m 644 /dev/stdin "$work/sandbox/etc/apt/sources.list.d/mkosi.sources"
+	mkosi --force --workspace-directory "$work/workspace" --sandbox-tree "$work/sandbox" "$@" build
+}

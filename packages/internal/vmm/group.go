@@ -111,7 +111,9 @@ func (p *Process) Failure() error {
 	return errors.New(ending)
 }
 
-func (g *Group) kill() error { return os.WriteFile(filepath.Join(g.Path, "cgroup.kill"), []byte("1"), 0) }
+func (g *Group) kill() error {
+	return os.WriteFile(filepath.Join(g.Path, "cgroup.kill"), []byte("1"), 0)
+}
 
 // Destroy kills the processes, and returns once they have released their memory and their devices.
 // A group that does not exist is no error.

@@ -83,6 +83,16 @@ func (p *Pod) WaitNetwork(ctx context.Context) error {
 	}
 }
 
+// HadNetwork says whether the pod got as far as a working network.
+func (p *Pod) HadNetwork() bool {
+	select {
+	case <-p.networkReady:
+		return true
+	default:
+		return false
+	}
+}
+
 // takeApart runs once for every pod that was admitted, however far its start got.
 func (p *Pod) takeApart() {
 	defer close(p.Gone)

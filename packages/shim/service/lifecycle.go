@@ -50,6 +50,9 @@ func (t tasks) Create(ctx context.Context, in *api.CreateTaskRequest) (*api.Crea
 		_, err = pod.Call(context.WithoutCancel(ctx), guest, agentapi.Create, request)
 	}
 	if err != nil {
+		if guest.Cause() != nil {
+			t.setTold()
+		}
 		t.forget(p.id)
 		p.finish(StatusKilled)
 		return nil, errors.Join(err, guest.Share.Remove(in.ID))
@@ -121,6 +124,7 @@ func (t tasks) Start(ctx context.Context, in *api.StartRequest) (*api.StartRespo
 		end := p.pod.Timeline.Begin("wait-network")
 		err := p.pod.WaitNetwork(ctx)
 		if end(); err != nil {
+			t.setTold()
 			return nil, err
 		}
 		start = t.startContainer

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"sync"
 	"time"
 
 	api "github.com/containerd/containerd/api/runtime/sandbox/v1"
@@ -62,11 +61,7 @@ func (s sandbox) StartSandbox(ctx context.Context, in *api.StartSandboxRequest) 
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	s.pod, s.startedAt = guest, time.Now()
-	s.exitedAt = sync.OnceValue(func() time.Time {
-		<-guest.Gone
-		return time.Now()
-	})
-	go s.exitedAt()
+	go s.awaitEnd(guest)
 	return &api.StartSandboxResponse{Pid: uint32(guest.VMMPID()), CreatedAt: timestamppb.New(s.startedAt)}, nil
 }
 
@@ -85,11 +80,11 @@ func (s sandbox) WaitSandbox(ctx context.Context, _ *api.WaitSandboxRequest) (*a
 		return nil, err
 	}
 	select {
-	case <-guest.Gone:
+	case <-s.ended:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	out := &api.WaitSandboxResponse{ExitedAt: timestamppb.New(s.exitedAt())}
+	out := &api.WaitSandboxResponse{ExitedAt: timestamppb.New(s.exitedAt)}
 	if !errors.Is(guest.Cause(), pod.ErrStopped) {
 		out.ExitStatus = StatusKilled
 	}
@@ -105,8 +100,8 @@ func (s sandbox) SandboxStatus(_ context.Context, in *api.SandboxStatusRequest) 
 	out.CreatedAt = timestamppb.New(s.startedAt)
 	details := map[string]any{}
 	select {
-	case <-guest.Gone:
-		out.ExitedAt = timestamppb.New(s.exitedAt())
+	case <-s.ended:
+		out.ExitedAt = timestamppb.New(s.exitedAt)
 		details["reason"] = guest.Cause().Error()
 	default:
 		out.State, out.Pid = cri.PodSandboxState_SANDBOX_READY.String(), uint32(guest.VMMPID())

@@ -29,6 +29,12 @@ const StatusKilled = 137
 type Service struct {
 	exit   shutdown.Service
 	events chan event
+	// ended is closed once exitedAt is set.
+	ended    chan struct{}
+	exitedAt time.Time
+	// told ends once containerd has heard why the pod failed, or no longer cares.
+	told    context.Context
+	setTold context.CancelFunc
 
 	lock sync.Mutex
 	// config and bundle are set by CreateSandbox, pod and startedAt by StartSandbox.
@@ -36,8 +42,6 @@ type Service struct {
 	bundle    string
 	pod       *pod.Pod
 	startedAt time.Time
-	// exitedAt returns when the pod went. It waits for that.
-	exitedAt  func() time.Time
 	processes map[agentapi.ProcessID]*process
 }
 
@@ -48,7 +52,8 @@ type event struct {
 
 // New returns a service with no pod yet.
 func New(ctx context.Context, publisher events.Publisher, exit shutdown.Service) *Service {
-	s := &Service{exit: exit, events: make(chan event, 128), processes: map[agentapi.ProcessID]*process{}}
+	s := &Service{exit: exit, events: make(chan event, 128), ended: make(chan struct{}), processes: map[agentapi.ProcessID]*process{}}
+	s.told, s.setTold = context.WithCancel(context.Background())
 	// In order, and off the path of the call that caused them.
 	go func() {
 		for event := range s.events {
@@ -90,7 +95,23 @@ func (s *Service) startedPod() (*pod.Pod, error) {
 	return s.pod, nil
 }
 
+// awaitEnd returns once containerd may know that the pod is gone. A network that failed behind a
+// finished StartSandbox is kept from it for a while: it would refuse to start the first container
+// without asking us, and the user would never see the cause.
+func (s *Service) awaitEnd(guest *pod.Pod) {
+	<-guest.Gone
+	s.exitedAt = time.Now()
+	if !guest.HadNetwork() {
+		select {
+		case <-s.told.Done():
+		case <-time.After(guest.CallTimeout()):
+		}
+	}
+	close(s.ended)
+}
+
 func (s *Service) stop(ctx context.Context) error {
+	s.setTold()
 	if guest, _ := s.startedPod(); guest != nil {
 		return guest.Stop(ctx)
 	}

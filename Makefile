@@ -1,0 +1,39 @@
+# Everything is built and run in a Debian 13 root of its own: see docs/building.md.
+in_root := build/enter
+
+.PHONY: help run test lint unit e2e bench image lab upgrade root
+.DEFAULT_GOAL := image
+.NOTPARALLEL:
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9]*\):.* ## /\1\t/p' Makefile
+
+run: lab ## Boot a lab node, start 7 pods with VFs, show their traffic and timeline, and shut down
+	@$(in_root) out/bin/demo
+
+test: root ## Run the linters, the unit tests and the end-to-end tests
+	@$(in_root) build/test lint unit e2e
+
+lint: root ## Run the linters
+	@$(in_root) build/test lint
+
+unit: root ## Run the unit tests
+	@$(in_root) build/test unit
+
+e2e: root ## Run the end-to-end tests, or with RUN=pattern some of them
+	@$(in_root) env RUN="$$RUN" build/test e2e
+
+bench: lab ## Time bursts of pods, and write out/bench/results.json
+	@$(in_root) out/bin/bench --commit "$$(git describe --always --dirty --abbrev=40 2>/dev/null)"
+
+image: root ## Build out/fastiov.raw
+	@$(in_root) build/outputs image
+
+lab: root ## Build out/bin/lab, and all that it needs
+	@$(in_root) build/outputs lab
+
+upgrade: ## Take Debian's newest packages and sources into the next build
+	@build/make-root --upgrade
+
+root:
+	@build/make-root

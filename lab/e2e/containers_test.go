@@ -1,0 +1,132 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"fastiov/lab/node"
+)
+
+// ownPIDs is how kubelet runs a container unless the pod asks to share its processes.
+var ownPIDs = object{"linux": object{"security_context": object{"namespace_options": object{"pid": 1}}}}
+
+func TestContainersOfOnePod(t *testing.T) {
+	freshNode(t, usual)
+	pod := runPod(t, object{
+		"hostname":   "shop",
+		"dns_config": object{"servers": []string{"198.18.0.1"}, "searches": []string{"lab.test"}, "options": []string{"ndots:2"}},
+		"linux":      object{"sysctls": object{"net.core.somaxconn": "77", "net.ipv4.conf.eth0.arp_ignore": "1"}},
+	})
+	server := pod.run(t, "echo from the server >/dev/shm/note; echo served >/tmp/index.html; exec httpd -f -h /tmp")
+
+	t.Run("share its loopback, its shared memory and its processes, but not their roots", func(t *testing.T) {
+		client := pod.run(t, "until wget -qO- http://localhost 2>/dev/null; do :; done; cat /dev/shm/note; ps; [ ! -e /tmp/index.html ]")
+		expectText(t, outputOf(t, client), "served", "from the server", "httpd -f")
+	})
+
+	t.Run("get its host name and its sysctls", func(t *testing.T) {
+		got := execIn(t, server, "hostname; cat /etc/hostname /proc/sys/net/core/somaxconn /proc/sys/net/ipv4/conf/eth0/arp_ignore; hostname -i")
+		expectText(t, got, "shop\nshop\n77\n1\n198.18.")
+	})
+
+	t.Run("resolve names by its DNS settings", func(t *testing.T) {
+		dns := lab.PeerCommand(t.Context(), "busybox", "dnsd", "-i", "198.18.0.1", "-c", "/dev/stdin")
+		dns.Stdin = strings.NewReader("database.lab.test 198.18.0.1\n")
+		must(t, dns.Start())
+		t.Cleanup(func() { _ = dns.Wait() })
+		expectText(t, execIn(t, server, "cat /etc/resolv.conf; ping -c 1 -W 60 database"), "options ndots:2", "PING database (198.18.0.1)")
+	})
+
+	t.Run("log both streams to the last byte, and keep their exit code", func(t *testing.T) {
+		container := pod.run(t, "seq 20000; echo trouble >&2; exit 42")
+		expectEqual(t, "exit", exitOf(t, container), "42 Error")
+		expectEqual(t, "output", sh(t, "crictl logs %s 2>/dev/null | md5sum", container), sh(t, "seq 20000 | md5sum"))
+		expectEqual(t, "errors", sh(t, "crictl logs %s 2>&1 >/dev/null", container), "trouble")
+	})
+
+	t.Run("exec with input, output and an exit code", func(t *testing.T) {
+		expectEqual(t, "what came back", sh(t, "seq 50000 | crictl exec -i %s cat | md5sum", server), sh(t, "seq 50000 | md5sum"))
+		expectText(t, refusal(t, "crictl exec %s sh -c 'tty; exit 7'", server), "not a tty", "exit code 7")
+		expectText(t, refusal(t, "crictl exec %s no-such-program", server), "no-such-program", "not found")
+	})
+
+	t.Run("exec on a terminal of the caller's size", func(t *testing.T) {
+		inner := `tty; until [ "$(stty size 2>/dev/null)" = "33 101" ]; do sleep 0.1; done; echo resized; read line; echo "got $line"`
+		ssh := lab.Command(bounded(t), "stty rows 33 cols 101; crictl exec -it "+server+" sh -c "+node.Quote(inner))
+		expectText(t, converse(t, ssh, "resized", "hello\r"), "/dev/pts/0", "got hello")
+	})
+
+	t.Run("get SIGTERM when stopped, and SIGKILL if they ignore it", func(t *testing.T) {
+		polite := pod.run(t, "trap 'echo leaving; exit 3' TERM; echo up; sleep inf & wait", ownPIDs)
+		deaf := pod.run(t, "trap '' TERM; echo up; exec sleep inf", ownPIDs)
+		eventually(t, "up\nup", "crictl logs %s; crictl logs %s", polite, deaf)
+		sh(t, "crictl stop --timeout 300 %s; crictl stop --timeout 1 %s", polite, deaf)
+		expectEqual(t, "the first's exit", exitOf(t, polite), "3 Error")
+		expectEqual(t, "the second's exit", exitOf(t, deaf), "137 Error")
+		expectText(t, sh(t, "crictl logs %s", polite), "leaving")
+	})
+
+	t.Run("read and write volumes, which the host keeps read-only where asked", func(t *testing.T) {
+		folder := sh(t, "cd $(mktemp -d); mkdir rw ro; echo in a folder >ro/file; echo alone >single; pwd")
+		container := pod.run(t, "cat /ro/file /etc/single; echo written >/rw/new; mount -o remount,bind,rw /ro; ! touch /ro/new", object{
+			"mounts": []object{
+				{"host_path": folder + "/rw", "container_path": "/rw"},
+				{"host_path": folder + "/ro", "container_path": "/ro", "readonly": true},
+				{"host_path": folder + "/single", "container_path": "/etc/single"},
+			},
+			"linux": object{"security_context": object{"capabilities": object{"add_capabilities": []string{"SYS_ADMIN"}}}},
+		})
+		expectText(t, outputOf(t, container), "in a folder\nalone", "/ro/new: Read-only file system")
+		sh(t, "crictl rm %s", container)
+		expectEqual(t, "on the host", sh(t, "cd %s; cat rw/new; ls ro", folder), "written\nfile")
+		expectEqual(t, "its mounts in the shim", sh(t, "grep -c %s /proc/%d/mountinfo || true", container, guestOf(t, pod.id).ShimPID), "0")
+	})
+
+	t.Run("run as their user, within limits that can change, and report their use", func(t *testing.T) {
+		container := pod.run(t, "head -c 8m /dev/zero >/dev/shm/ballast; id -u; exec sleep inf", object{"linux": object{
+			"resources":        object{"memory_limit_in_bytes": 32 << 20, "cpu_quota": 50000, "cpu_period": 100000},
+			"security_context": object{"run_as_user": object{"value": 1000}},
+		}})
+		eventually(t, "1000", "crictl logs %s", container)
+		sh(t, "crictl update --memory %d %s", 48<<20, container)
+		expectEqual(t, "limits", execIn(t, container, "cd /sys/fs/cgroup; cat memory.max cpu.max"), "50331648\n50000 100000")
+
+		type value struct {
+			Value int64 `json:"value,string"`
+		}
+		report, err := node.Decode[struct {
+			Stats []struct {
+				CPU    struct{ UsageCoreNanoSeconds value }
+				Memory struct{ WorkingSetBytes value }
+			}
+		}](bounded(t), host, "crictl stats -o json "+container, nil)
+		must(t, err)
+		if use := report.Stats[0]; use.CPU.UsageCoreNanoSeconds.Value == 0 || use.Memory.WorkingSetBytes.Value>>23 != 1 {
+			t.Errorf("want some CPU time, and 8 to 16 MiB: got %+v", use)
+		}
+	})
+
+	t.Run("are killed alone when they outgrow their memory", func(t *testing.T) {
+		container := pod.run(t, "exec tail /dev/zero", object{"linux": object{"resources": object{"memory_limit_in_bytes": 12 << 20}}})
+		expectEqual(t, "exit", exitOf(t, container), "137 OOMKilled")
+	})
+
+	t.Run("fail to start with the cause", func(t *testing.T) {
+		expectText(t, refusal(t, "%s", pod.runScript(t, object{"command": []string{"no-such-program"}})), "no-such-program", "not found")
+		socket := object{"mounts": []object{{"host_path": "/run/fastiov/node.sock", "container_path": "/socket"}}}
+		expectText(t, refusal(t, "%s", pod.runScript(t, socket)), "/run/fastiov/node.sock", "no socket")
+	})
+
+	t.Run("outlive a restart of containerd and of the node daemon", func(t *testing.T) {
+		sh(t, "systemctl restart containerd fastiov-node")
+		expectText(t, execIn(t, server, node.PingPeer), "bytes from 198.18.0.1")
+	})
+
+	t.Run("end with the pod", func(t *testing.T) {
+		sh(t, "crictl stopp %s", pod.id)
+		expectEqual(t, "exit", exitOf(t, server), "137 Error")
+		expectEqual(t, "what is left", sh(t, "crictl rmp %s >/dev/null; crictl pods -q; crictl ps -aq", pod.id), "")
+	})
+}

@@ -1,0 +1,173 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"fastiov/lab/internal/burst"
+	"fastiov/lab/node"
+)
+
+const hugePagesPerMiB = 0.5
+
+// trace returns the names of the kernel events, in order, that work causes.
+// A probe is a line for kprobe_events; any other event is "group/name filter".
+func trace(t *testing.T, work func(), events ...string) []string {
+	t.Helper()
+	const reset = "cd /sys/kernel/tracing; : >set_event; : >kprobe_events; : >trace"
+	script := reset
+	for _, event := range events {
+		if name, filter, _ := strings.Cut(event, " "); strings.Contains(name, ":") {
+			script += "\necho " + node.Quote(event) + " >>kprobe_events; echo 1 >events/kprobes/enable"
+		} else {
+			script += "\necho " + node.Quote(filter) + " >events/" + name + "/filter; echo 1 >events/" + name + "/enable"
+		}
+	}
+	sh(t, "%s", script)
+	defer sh(t, reset)
+	work()
+	return strings.Fields(sh(t, `sed -nE 's/.* [0-9]+\.[0-9]+: ([a-z_]+):.*/\1/p' /sys/kernel/tracing/trace`))
+}
+
+func stagesOf(t *testing.T, sample burst.Sample) map[string]node.Stage {
+	t.Helper()
+	timelines, err := node.Decode[[]node.Timeline](bounded(t), host, "fastiovctl timeline --json "+sample.SandboxID, nil)
+	must(t, err)
+	stages := map[string]node.Stage{}
+	for _, stage := range timelines[0].Stages {
+		stages[stage.Name] = stage
+	}
+	return stages
+}
+
+// expectOrder takes moments of the timeline, which must all have happened, and in this order.
+func expectOrder(t *testing.T, story string, moments ...int64) {
+	t.Helper()
+	if slices.Contains(moments, 0) || !slices.IsSorted(moments) {
+		t.Errorf("not so: %s: %v", story, moments)
+	}
+}
+
+type zeroing struct{ onDemand, skipped int }
+
+func zeroingDuring(t *testing.T, work func()) zeroing {
+	read := func() zeroing {
+		const count = "cat /sys/kernel/mm/fastiovd/node0/%s"
+		return zeroing{number(t, count, "zeroed_on_demand"), number(t, count, "clears_skipped")}
+	}
+	before := read()
+	work()
+	after := read()
+	return zeroing{after.onDemand - before.onDemand, after.skipped - before.skipped}
+}
+
+// stopZeroing leaves the pool as a node with no idle time would have it.
+func stopZeroing(t *testing.T) {
+	sh(t, "cd /sys/kernel/mm/fastiovd; echo 1 >paused; echo 1 >forget")
+	t.Cleanup(func() { sh(t, "echo 0 >/sys/kernel/mm/fastiovd/paused") })
+}
+
+// start is what the kernel saw of one pod's start.
+type start struct {
+	events    []string
+	zeroing   zeroing
+	pinnedKiB int
+	stages    map[string]node.Stage
+}
+
+func observeStart(t *testing.T, memoryMiB int) (s start) {
+	var sample burst.Sample
+	s.zeroing = zeroingDuring(t, func() {
+		s.events = trace(t, func() { sample = startPods(t, 1, memoryMiB, node.PingPeer)[0] },
+			// The guest's kernel asks who its hypervisor is. Its RAM lies below 2 GiB.
+			"kvm/kvm_cpuid function == 0x40000000", "iommu/map iova < 0x80000000", "p:reset pcie_flr")
+	})
+	s.pinnedKiB = number(t, "sed -n 's/^VmLck:\\s*\\([0-9]*\\).*/\\1/p' /proc/%d/status", guestOf(t, sample.SandboxID).VMMPID)
+	s.stages = stagesOf(t, sample)
+	return s
+}
+
+func (s start) guestRanBeforeMap(t *testing.T) bool {
+	ran, mapped := slices.Index(s.events, "kvm_cpuid"), slices.Index(s.events, "map")
+	if ran < 0 || mapped < 0 {
+		t.Fatalf("the trace lacks the guest or its map: %v", s.events)
+	}
+	return ran < mapped
+}
+
+func (s start) pinnedTheImage(t *testing.T, memoryMiB int) bool {
+	beyondRAM := s.pinnedKiB - memoryMiB<<10
+	if beyondRAM < -1<<10 {
+		t.Errorf("only %d KiB are pinned", s.pinnedKiB)
+	}
+	return beyondRAM > number(t, "stat -c %%s /usr/lib/fastiov/guest/root.erofs")>>11
+}
+
+func TestWithCleanPagesAStartZeroesNothingPinsOnlyRAMAndResetsOnce(t *testing.T) {
+	freshNode(t, usual)
+	must(t, host.WaitIdle(bounded(t)))
+	s := observeStart(t, 128)
+	expectEqual(t, "pages", s.zeroing, zeroing{skipped: 128 * hugePagesPerMiB})
+	expectEqual(t, "the image is pinned", s.pinnedTheImage(t, 128), false)
+	expectEqual(t, "resets", strings.Count(strings.Join(s.events, " "), "reset"), 1)
+}
+
+func TestWithDirtyPagesTheGuestBootsDuringTheZeroingAndOnlyTheWorkloadWaits(t *testing.T) {
+	freshNode(t, usual)
+	stopZeroing(t)
+	s := observeStart(t, 512)
+	expectEqual(t, "pages", s.zeroing, zeroing{onDemand: 512 * hugePagesPerMiB})
+	expectEqual(t, "the guest ran before its memory was mapped", s.guestRanBeforeMap(t), true)
+	at := s.stages
+	expectOrder(t, "QEMU starts during the fill", at["vmm"].Start, at["fill"].End)
+	expectOrder(t, "the driver waits for the map, and that for the fill", at["fill"].End, at["dma-map"].Start, at["dma-map"].End, at["vf-driver"].Start)
+	expectOrder(t, "the sandbox is set up before the network works, and the workload runs after", at["setup"].Start, at["network"].End, at["start"].Start)
+}
+
+func TestWithoutSTheImageIsPinnedToo(t *testing.T) {
+	freshNode(t, node.Settings{MapImage: true})
+	expectEqual(t, "the image is pinned", observeStart(t, 64).pinnedTheImage(t, 64), true)
+}
+
+func TestWithoutDAllPagesAreZeroedAndMappedBeforeTheGuestRuns(t *testing.T) {
+	freshNode(t, node.Settings{EagerZeroing: true})
+	s := observeStart(t, 64)
+	expectEqual(t, "pages", s.zeroing, zeroing{onDemand: 64 * hugePagesPerMiB})
+	expectEqual(t, "the guest ran before its memory was mapped", s.guestRanBeforeMap(t), false)
+}
+
+func TestWithoutANothingIsSetUpUntilTheNetworkWorks(t *testing.T) {
+	freshNode(t, node.Settings{SynchronousDriver: true})
+	at := stagesOf(t, startPods(t, 1, 64, node.PingPeer)[0])
+	expectOrder(t, "one after the other", at["network"].End, at["setup"].Start, at["sandbox"].End, at["create"].Start)
+}
+
+// mostOpensAtOnce opens all VFs together, and returns how many were ever inside the set's lock.
+func mostOpensAtOnce(t *testing.T) (most int) {
+	inside := 0
+	for _, event := range trace(t, func() { sh(t, "cd /sys/bus/pci/drivers/vfio-pci; labtool open *:*") },
+		"p:enter vfio_pci_core_enable", "r:leave vfio_pci_core_enable") {
+		if event == "enter" {
+			inside++
+		} else {
+			inside--
+		}
+		most = max(most, inside)
+	}
+	return most
+}
+
+func TestVFsOpenSideBySide(t *testing.T) {
+	freshNode(t, usual)
+	if most := mostOpensAtOnce(t); most < 2 {
+		t.Errorf("at most %d opened at once", most)
+	}
+}
+
+func TestWithoutLVFsOpenOneAtATime(t *testing.T) {
+	freshNode(t, node.Settings{SharedDeviceSet: true})
+	expectEqual(t, "opens at once", mostOpensAtOnce(t), 1)
+}

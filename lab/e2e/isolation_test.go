@@ -1,0 +1,72 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"fastiov/lab/node"
+)
+
+const (
+	marker = "the-last-tenants-secret"
+	// The pool holds one guest, so each guest gets the very pages of the one before.
+	tenantMiB = 64
+)
+
+var poolOfOne = node.Settings{HugePages: "64MiB"}
+
+// hasMarker searches a guest's RAM, which is all that its CPU, its VF and its host processes can reach.
+// It looks from the host, since the guest's kernel would clear a page before a workload saw it.
+func hasMarker(t *testing.T, sandboxID string) bool {
+	const search = `cd /proc/%d/fd; ram=$(find . -lname '/memfd:guest*' -print -quit); [ $(stat -Lc %%s $ram) = %d ]
+		if grep -qazF %s $ram; then echo found; else [ $? = 1 ]; fi`
+	return sh(t, search, guestOf(t, sandboxID).VMMPID, tenantMiB<<20, marker) == "found"
+}
+
+func leaveSecrets(t *testing.T) {
+	fill := "yes " + marker + " | head -c 1m >/dev/shm/seed; for i in $(seq 20); do cp /dev/shm/seed /dev/shm/$i || exit; done; echo filled"
+	if !hasMarker(t, startPods(t, 1, tenantMiB, fill)[0].SandboxID) {
+		t.Fatal("the marker is not even in the memory of the pod that wrote it")
+	}
+	must(t, host.RemovePods(bounded(t)))
+}
+
+func nextPodFindsSecrets(t *testing.T) bool {
+	must(t, host.WaitIdle(bounded(t)))
+	return hasMarker(t, startPods(t, 1, tenantMiB, node.PingPeer)[0].SandboxID)
+}
+
+func TestTheNextPodFindsNoMarkerInPagesZeroedInIdleTime(t *testing.T) {
+	freshNode(t, poolOfOne)
+	leaveSecrets(t)
+	expectEqual(t, "leak", nextPodFindsSecrets(t), false)
+}
+
+func TestTheNextPodFindsNoMarkerInPagesThatWereStillDirty(t *testing.T) {
+	freshNode(t, poolOfOne)
+	stopZeroing(t)
+	leaveSecrets(t)
+	expectEqual(t, "leak", nextPodFindsSecrets(t), false)
+}
+
+func TestControlTheNextPodFindsTheMarkerIfZeroingIsSkipped(t *testing.T) {
+	freshNode(t, poolOfOne)
+	stopZeroing(t)
+	leaveSecrets(t)
+	sh(t, "insmod /usr/lib/fastiov-lab/skip_zeroing.ko")
+	defer sh(t, "rmmod skip_zeroing")
+	expectEqual(t, "leak", nextPodFindsSecrets(t), true)
+}
+
+func TestFastiovdSelftest(t *testing.T) {
+	current = node.Settings{}
+	output, err := host.Run(bounded(t), "fastiovd-selftest", nil)
+	for line := range strings.Lines(output) {
+		if words := strings.Fields(line); words[0] == "ok" || words[0] == "not" {
+			t.Run(words[len(words)-1], func(t *testing.T) { expectEqual(t, output, words[0], "ok") })
+		}
+	}
+	must(t, err)
+}

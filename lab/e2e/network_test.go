@@ -1,0 +1,76 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"fastiov/lab/node"
+)
+
+// pfView returns what the PF says of all its VFs.
+func pfView(t *testing.T) string {
+	return sh(t, "ip link show $(ls /sys/bus/pci/devices/%s/physfn/net) | grep ' vf '", listVFs(t)[0].Address)
+}
+
+func TestAMACAndAVLANReachThePFAndGoWithThePod(t *testing.T) {
+	freshNode(t, usual)
+	before := pfView(t)
+	useNetwork(t, object{"mac": "02:00:00:c0:ff:ee", "vlan": 77, "mtu": 1400})
+	sample := startPods(t, 1, 64, "echo $(cd /sys/class/net/eth0; cat address mtu)")[0]
+	expectEqual(t, "in the guest", sample.Line, "02:00:00:c0:ff:ee 1400")
+	expectText(t, pfView(t), "02:00:00:c0:ff:ee", "vlan 77")
+	expectText(t, execIn(t, sample.ContainerID, "ping -c 1 -W 3 198.18.0.1 || true"), "0 packets received")
+	expectText(t, sh(t, "ip -n $(ls /run/netns) -details address show eth0"), "dummy", "02:00:00:c0:ff:ee", sample.IP+"/16")
+
+	must(t, host.RemovePods(bounded(t)))
+	expectEqual(t, "the PF's settings afterwards", pfView(t), before)
+}
+
+func TestAPeerReachesTheNewOwnerOfAnAddressAtOnce(t *testing.T) {
+	freshNode(t, usual)
+	useNetwork(t, object{"ipam": object{"type": "static", "addresses": []object{{"address": "198.18.7.7/16"}, {"address": "2001:db8::7/64"}}}})
+	startPods(t, 1, 64, node.PingPeer)
+	must(t, host.RemovePods(bounded(t)))
+
+	silent := startPods(t, 1, 64, "ip -o address show eth0 scope global | grep inet6")[0]
+	expectText(t, peer(t, "ip", "neighbour", "show", "198.18.7.7"), vfOf(t, listVFs(t), silent).MAC)
+	expectText(t, silent.Line, "2001:db8::7/64")
+}
+
+func TestAPodWithNoDeviceTakesNoVF(t *testing.T) {
+	freshNode(t, usual)
+	useNetwork(t, object{"device": "none"})
+	sample := startPods(t, 1, 64, "echo $(ls /sys/class/net)")[0]
+	expectEqual(t, "interfaces", sample.Line, "lo")
+	expectEqual(t, "VFs", len(guestOf(t, sample.SandboxID).Devices), 0)
+}
+
+func TestAWrongNetworkIsRefusedWithItsFileKeyAndValues(t *testing.T) {
+	freshNode(t, usual)
+	useNetwork(t, object{"vlan": 5000})
+	expectText(t, tryPods(t, 1, 64, "echo ready")[0].Error, node.NetworkFile, "vlan", "4094")
+}
+
+func TestThePluginAddsChecksAndDeletes(t *testing.T) {
+	freshNode(t, usual)
+	sh(t, "ip netns add by-hand")
+	defer sh(t, "ip netns delete by-hand")
+	call := func(command, previous string) string {
+		config := `{"cniVersion": "1.1.0", "name": "by-hand", "type": "fastiov", "vlan": 5, ` + previous +
+			`"ipam": {"type": "static", "addresses": [{"address": "198.18.8.8/16"}]}}`
+		return fmt.Sprintf("echo %s | CNI_COMMAND=%s CNI_CONTAINERID=by-hand CNI_NETNS=/run/netns/by-hand CNI_IFNAME=eth0 "+
+			"CNI_PATH=/usr/lib/cni /usr/lib/cni/fastiov", node.Quote(config), command)
+	}
+	previous := `"prevResult": ` + sh(t, "%s", call("ADD", "")) + ", "
+	expectText(t, sh(t, "fastiovctl vfs"), "leased", "by-hand")
+	sh(t, "%s", call("CHECK", previous))
+
+	sh(t, "pf=$(ls /sys/bus/pci/devices/%s/physfn/net); ip link set $pf vf $(ip link show $pf | sed -n 's/.* vf \\([0-9]*\\) .*vlan 5,.*/\\1/p') vlan 6",
+		listVFs(t)[0].Address)
+	expectText(t, refusal(t, "%s", call("CHECK", previous)), "vlan")
+
+	sh(t, "%s; %[1]s", call("DEL", previous))
+	expectEqual(t, "links", sh(t, "ip -n by-hand -brief link | cut -d' ' -f1"), "lo")
+}

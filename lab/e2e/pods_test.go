@@ -1,0 +1,92 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"fastiov/lab/internal/burst"
+	"fastiov/lab/node"
+)
+
+const vfsOfOnePF = 7
+
+func vfOf(t *testing.T, vfs []node.VF, sample burst.Sample) node.VF {
+	t.Helper()
+	index := slices.IndexFunc(vfs, func(vf node.VF) bool { return vf.SandboxID == sample.SandboxID })
+	if index < 0 {
+		t.Fatalf("%s has no VF: %+v", sample.Name, vfs)
+	}
+	return vfs[index]
+}
+
+func listVFs(t *testing.T) []node.VF {
+	t.Helper()
+	vfs, err := host.VFs(bounded(t))
+	must(t, err)
+	return vfs
+}
+
+func TestThirtyPodsComeAndGoOverSevenVFsAndLeaveNothing(t *testing.T) {
+	freshNode(t, usual)
+	for left := 30; left > 0; left -= vfsOfOnePF {
+		samples := startPods(t, min(left, vfsOfOnePF), 64, node.PingPeer)
+		vfs, neighbours := listVFs(t), peer(t, "ip", "neighbour")
+		for _, sample := range samples {
+			vf := vfOf(t, vfs, sample)
+			expectEqual(t, "the state of "+vf.Address, vf.State, "in use")
+			if !slices.ContainsFunc(lines(neighbours), func(words []string) bool { return words[0] == sample.IP && slices.Contains(words, vf.MAC) }) {
+				t.Errorf("the peer did not hear %s from %s:\n%s", sample.IP, vf.MAC, neighbours)
+			}
+		}
+		if left == 30 {
+			expectText(t, tryPods(t, 1, 64, "echo ready")[0].Error, "no free VF")
+		}
+		must(t, host.RemovePods(bounded(t)))
+	}
+}
+
+func TestAPodLargerThanThePoolIsRefusedAndGivesItsVFBack(t *testing.T) {
+	freshNode(t, usual)
+	expectText(t, tryPods(t, 1, 2048, "echo ready")[0].Error, "huge pages", "2 GiB")
+}
+
+func TestAPodThatWantsTheHostsNamespacesIsRefused(t *testing.T) {
+	freshNode(t, usual)
+	for namespace, name := range map[string]string{"network": "hostNetwork", "pid": "hostPID", "ipc": "hostIPC"} {
+		_, script := runPodScript(t, object{"linux": object{"security_context": object{"namespace_options": object{namespace: 2}}}})
+		expectText(t, refusal(t, "%s", script), name+" is not possible")
+	}
+}
+
+func TestAStartThatFailsInTheGuestNamesItsCause(t *testing.T) {
+	freshNode(t, usual)
+	_, script := runPodScript(t, object{"linux": object{"sysctls": object{"net.no_such_setting": "1"}}})
+	expectText(t, refusal(t, "%s", script), "stage setup", "net.no_such_setting")
+}
+
+func TestNoWorkloadRunsIfTheNetworkFailsAndTheErrorSaysWhy(t *testing.T) {
+	freshNode(t, usual)
+	useNetwork(t, object{"ipam": object{
+		"type": "static", "addresses": []object{{"address": "198.18.9.9/16"}},
+		"routes": []object{{"dst": "192.0.2.0/24", "gw": "203.0.113.1"}},
+	}})
+	sample := tryPods(t, 1, 64, "echo ran")[0]
+	expectEqual(t, "output", sample.Line, "")
+	expectText(t, sample.Error, "stage network", "route to 192.0.2.0/24")
+}
+
+func TestAPodWhoseProcessIsKilledIsReportedDeadAndTheOthersGoOn(t *testing.T) {
+	freshNode(t, usual)
+	pods := startPods(t, 4, 64, "echo ready")
+	fileServers := fmt.Sprintf("$(for pid in $(</sys/fs/cgroup/fastiov/fastiov-%s/cgroup.procs); do grep -qx qemu /proc/$pid/comm || echo $pid; done)", pods[2].SandboxID)
+	sh(t, "kill -KILL %d %d %s", guestOf(t, pods[0].SandboxID).VMMPID, guestOf(t, pods[1].SandboxID).ShimPID, fileServers)
+	for _, pod := range pods[:3] {
+		eventually(t, "SANDBOX_NOTREADY", "crictl inspectp -o go-template --template '{{.status.state}}' %s", pod.SandboxID)
+		expectText(t, exitOf(t, pod.ContainerID), " Error")
+	}
+	expectText(t, sh(t, "crictl inspectp %s", pods[0].SandboxID), "qemu ended with signal: killed")
+	expectText(t, execIn(t, pods[3].ContainerID, node.PingPeer), "bytes from 198.18.0.1")
+}

@@ -1,0 +1,35 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"fastiov/lab/machine"
+	"fastiov/lab/node"
+)
+
+// This replaces the lab's node. Tests run in the order of their files' names, so it comes last.
+func TestAnUnconfiguredNodeWithTwoSocketsAndTwoPFs(t *testing.T) {
+	must(t, lab.Down(bounded(t)))
+	must(t, lab.Up(bounded(t), machine.Options{PFs: 2, NUMANodes: 2, MemoryBytes: 2 << 30}))
+	current = node.Settings{}
+
+	t.Run("has a pool for each PF, bound to vfio-pci", func(t *testing.T) {
+		expectEqual(t, "VFs", len(listVFs(t)), 2*vfsOfOnePF)
+		expectEqual(t, "bound", number(t, "ls /sys/bus/pci/drivers/vfio-pci | grep -c :"), 2*vfsOfOnePF)
+	})
+
+	t.Run("gives a pod a VF and memory from the same socket", func(t *testing.T) {
+		samples := startPods(t, 4, 64, node.PingPeer)
+		vfs, sockets := listVFs(t), map[int]bool{}
+		for _, sample := range samples {
+			socket := number(t, "cat /sys/bus/pci/devices/%s/numa_node", vfOf(t, vfs, sample).Address)
+			pages := sh(t, "grep -F /memfd:guest /proc/%d/numa_maps | grep -oE 'N[0-9]+=[0-9]+'", guestOf(t, sample.SandboxID).VMMPID)
+			expectEqual(t, "where its huge pages are", pages, fmt.Sprintf("N%d=32", socket))
+			sockets[socket] = true
+		}
+		expectEqual(t, "sockets in use", len(sockets), 2)
+	})
+}

@@ -1,0 +1,57 @@
+// labtool runs on a node, and does what is too slow or too fine-grained to do with crictl over SSH.
+//
+//	labtool burst       starts the pods of the burst.Request on its input, and prints their samples
+//	labtool remove      stops and removes every pod
+//	labtool open VF...  opens VFs through VFIO, all at once
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"fastiov/lab/internal/burst"
+)
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "labtool:", err)
+		os.Exit(1)
+	}
+}
+
+func run(arguments []string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Hour)
+	defer cancel()
+	conn, err := grpc.NewClient("unix:///run/containerd/containerd.sock", grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	runtime := cri.NewRuntimeServiceClient(conn)
+
+	switch append(arguments, "")[0] {
+	case "burst":
+		var request burst.Request
+		if err := json.NewDecoder(os.Stdin).Decode(&request); err != nil {
+			return fmt.Errorf("reading the request: %w", err)
+		}
+		samples, err := startPods(ctx, runtime, request)
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(os.Stdout).Encode(samples)
+	case "remove":
+		return removePods(ctx, runtime)
+	case "open":
+		return openVFs(arguments[1:])
+	}
+	return errors.New("usage: labtool burst | remove | open VF")
+}

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"unsafe"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+)
+
+// From linux/vfio.h.
+const (
+	setIOMMU          = 0x3b66
+	groupSetContainer = 0x3b68
+	groupGetDevice    = 0x3b6a
+	type1IOMMU        = 3
+)
+
+// openVFs prepares each VF's group as QEMU would, and then opens all the devices at once.
+// Exiting closes them.
+func openVFs(addresses []string) error {
+	groups := make([]int, len(addresses))
+	for i, address := range addresses {
+		var err error
+		if groups[i], err = openGroup(address); err != nil {
+			return fmt.Errorf("%s: %w", address, err)
+		}
+	}
+	var opens errgroup.Group
+	for i, address := range addresses {
+		name := append([]byte(address), 0)
+		opens.Go(func() error {
+			if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(groups[i]), groupGetDevice, uintptr(unsafe.Pointer(&name[0]))); errno != 0 {
+				return fmt.Errorf("opening %s: %w", address, errno)
+			}
+			return nil
+		})
+	}
+	return opens.Wait()
+}
+
+func openGroup(address string) (int, error) {
+	link, err := os.Readlink(filepath.Join("/sys/bus/pci/devices", address, "iommu_group"))
+	if err != nil {
+		return 0, err
+	}
+	group, err := unix.Open(filepath.Join("/dev/vfio", filepath.Base(link)), unix.O_RDWR, 0)
+	if err != nil {
+		return 0, err
+	}
+	container, err := unix.Open("/dev/vfio/vfio", unix.O_RDWR, 0)
+	if err != nil {
+		return 0, err
+	}
+	if err := unix.IoctlSetPointerInt(group, groupSetContainer, container); err != nil {
+		return 0, err
+	}
+	return group, unix.IoctlSetInt(container, setIOMMU, type1IOMMU)
+}
