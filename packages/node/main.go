@@ -34,9 +34,9 @@ systemd runs these. To look at the node, use fastiovctl.
 const maxVCPUs = 255
 
 func main() {
-	commands := map[string]func(prepare.Node, context.Context) error{
-		"prepare": prepare.Node.All,
-		"hotplug": prepare.Node.Pools,
+	commands := map[string]func(context.Context, prepare.Node) error{
+		"prepare": func(ctx context.Context, node prepare.Node) error { return node.All(ctx) },
+		"hotplug": func(ctx context.Context, node prepare.Node) error { return node.Pools(ctx) },
 		"serve":   serve,
 	}
 	if len(os.Args) != 2 || commands[os.Args[1]] == nil {
@@ -47,7 +47,7 @@ func main() {
 	store, err := state.Open(state.Root)
 	if err == nil {
 		node := prepare.Node{Host: device.Local(), Store: store, Config: config.Adopt(config.Path, config.LastGoodPath)}
-		err = commands[os.Args[1]](node, context.Background())
+		err = commands[os.Args[1]](context.Background(), node)
 	}
 	if err != nil {
 		slog.Error("failed", "command", os.Args[1], "error", err)
@@ -63,7 +63,7 @@ func withoutTime(_ []string, attr slog.Attr) slog.Attr {
 	return attr
 }
 
-func serve(node prepare.Node, ctx context.Context) error {
+func serve(ctx context.Context, node prepare.Node) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	listeners, err := activation.Listeners()

@@ -15,7 +15,11 @@ import (
 	"fastiov/packages/internal/spelling"
 )
 
-const maxMistakes = 20
+const (
+	maxMistakes = 20
+	// pasted is what a web page or a word processor puts in place of spaces and quotes.
+	pasted = "\u00a0\u202f“”„‘’"
+)
 
 type mistake struct {
 	line int
@@ -69,13 +73,16 @@ func (p *parser) syntaxError(file, text string, err error) error {
 	}
 	number, _ := decoding.Position()
 	lines := strings.Split(text, "\n")
-	line := strings.TrimSpace(lines[min(number, len(lines))-1])
+	line := strings.Trim(lines[min(number, len(lines))-1], " \t\r")
 	message := fmt.Sprintf("%s:%d: not valid TOML: %.200s, in %#.80q", file, number, strings.TrimPrefix(err.Error(), "toml: "), line)
 	name, _, _ := strings.Cut(line, "=")
-	if owner, k, found := p.find(strings.TrimSpace(name)); found {
-		message += fmt.Sprintf("; %s.%s is set once, and accepts %s", owner, k.name, k.accepts)
-	} else if strings.ContainsRune(text, 0) {
+	switch owner, k, found := p.find(strings.TrimSpace(name)); {
+	case strings.ContainsRune(text, 0):
 		message += "; save the file as UTF-8"
+	case strings.ContainsAny(line, pasted):
+		message += "; the line has a no-break space or a curly quote: type its spaces and quotes again"
+	case found:
+		message += fmt.Sprintf("; %s.%s is set once, and accepts %s", owner, k.name, k.accepts)
 	}
 	return errors.New(message)
 }

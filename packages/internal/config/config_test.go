@@ -1,0 +1,140 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+
+	"fastiov/packages/internal/nodeapi"
+)
+
+const everyKey = `# Zürich, rack 4
+[fast_path]
+skip_image_map = false
+decoupled_zeroing = true
+async_driver = false
+
+[timeouts]
+start = "10 min"
+call = "1m30s"
+
+[memory]
+huge_pages = "62.5 %"
+
+[guest]
+default_memory = "1G"
+default_vcpus = 2
+memory_allowance = "32Mi"
+
+[[pool]]
+name = "front"
+pf = "enp1s0f0"
+vfs = 4
+
+[[pool]]
+pf = "3B:00.1"
+`
+
+var everySetting = Config{
+	FastPath:  nodeapi.FastPath{DecoupledZeroing: true},
+	Timeouts:  Timeouts{10 * time.Minute, 90 * time.Second},
+	HugePages: Share{Percent: 62.5},
+	Guest:     Guest{1 << 30, 2, 32 << 20},
+	Pools:     []Pool{{"front", "enp1s0f0", 4}, {"0000:3b:00.1", "0000:3b:00.1", 0}},
+}
+
+func TestEveryKeyIsReadHoweverTheFileWasSaved(t *testing.T) {
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(everyKey)
+	for name, text := range map[string]string{
+		"plain": everyKey, "BOM": "\ufeff" + everyKey, "CRLF": strings.ReplaceAll(everyKey, "\n", "\r\n"),
+		"UTF-16": utf16, "Latin-1": strings.ReplaceAll(everyKey, "ü", "\xfc"), "written back": everySetting.String(),
+	} {
+		got, err := Parse("node.toml", []byte(text))
+		if diff := cmp.Diff(everySetting, got); err != nil || diff != "" {
+			t.Errorf("%s: %v\n%s", name, err, diff)
+		}
+	}
+}
+
+func TestAMistakeIsRefusedWithItsFileLineKeyAndRemedy(t *testing.T) {
+	for text, want := range map[string]string{
+		"[guest]\n\ndefault_memory = 256":                          `node.toml:3: guest.default_memory: 256 is refused; accepted: a size with its unit`,
+		"[guest]\ndefault_memory = \"32MiB\"":                      `of at least 64 MiB`,
+		"[guest]\ndefault_memory = 512MiB":                         `guest.default_memory is set once, and accepts a size`,
+		"[guest]\ndefault_vcpus = 0":                               `node.toml:2: guest.default_vcpus: 0 is refused; accepted: a whole number from 1 to 255`,
+		"\nguest.defualt_memory = \"1G\"":                          `node.toml:2: guest.defualt_memory: unknown key; did you mean "default_memory"?`,
+		"[guest]\ndefault_vcpus =\u00a02":                          `no-break space`,
+		"[fastpath]":                                               `node.toml:1: fastpath: unknown key; did you mean "fast_path"?`,
+		"huge_pages = \"1G\"":                                      `node.toml:1: huge_pages: this key belongs under [memory]`,
+		"[memory]\nhuge_pages = \"100%\"":                          `from "1%" to "95%"`,
+		"[timeouts]\ncall = 30":                                    `node.toml:2: timeouts.call: 30 is refused; accepted: a time`,
+		"[fast_path]\nasync_driver = \"no\"":                       `"no" is refused; accepted: true or false`,
+		"[pool]\npf = \"eth0\"":                                    `node.toml:1: pool: begin each pool with the line [[pool]]`,
+		"[[guest]]":                                                `node.toml:1: guest: begin this section with the line [guest]`,
+		"\n[[pool]]\nvfs = 3":                                      `node.toml:2: pool[1].pf: missing`,
+		"[[pool]]\npf = \"a\"\n[[pool]]\npf = \"../b\"":            `node.toml:4: pool[2].pf: "../b" is refused`,
+		"[[pool]]\npf = \"1:0.0\"\n[[pool]]\npf = \"01:00.0\"":     `node.toml:4: pool[2].pf: "0000:01:00.0" already has the pool on line 1`,
+		"\npool = [{name=\"a\",pf=\"x\"}, {name=\"a\",pf=\"y\"}]":  `node.toml:2: pool[2].name: "a" is also the pool`,
+		"[guest]\ndefault_vcpus = 1\ndefault_vcpus = 2":            `node.toml:3: not valid TOML`,
+		"[timeouts]\nstart = \"0s\"\n[guest]\ndefault_vcpus = 1.5": "such as \"90s\" or \"10m\"\nnode.toml:4: guest.default_vcpus",
+	} {
+		if _, err := Parse("node.toml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q:\n got %v\nwant %s", text, err, want)
+		}
+	}
+}
+
+func write(t *testing.T, path, text string) {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAFileOverOneMiBIsRefused(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "node.toml")
+	write(t, path, strings.Repeat("#", 1<<20+1))
+	if _, err := Load(path); err == nil || !strings.Contains(err.Error(), "larger than 1 MiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAWrongFileLeavesTheLastGoodOneInForceAndNoFileTheDefaults(t *testing.T) {
+	path, lastGood := filepath.Join(t.TempDir(), "node.toml"), filepath.Join(t.TempDir(), "last-good.toml")
+	expect := func(when string, want Config) {
+		t.Helper()
+		if diff := cmp.Diff(want, Adopt(path, lastGood)); diff != "" {
+			t.Errorf("%s:\n%s", when, diff)
+		}
+	}
+	write(t, path, "wrong")
+	expect("wrong from the first", Default())
+	write(t, path, everyKey)
+	expect("good", everySetting)
+	write(t, path, "wrong")
+	expect("wrong after good", everySetting)
+	if _, refused := InForce(path, lastGood); refused == nil {
+		t.Error("the wrong file is not reported")
+	}
+	if err := os.Remove(path); err != nil {
+		t.Fatal(err)
+	}
+	expect("removed", Default())
+}
+
+func FuzzAnAcceptedFileMeansTheSameWrittenBack(f *testing.F) {
+	f.Add(everyKey)
+	f.Add("a.\"\".b = 1\n[[pool]]\n[pool.x]\n'y' = [")
+	f.Fuzz(func(t *testing.T, text string) {
+		if c, err := Parse("node.toml", []byte(text)); err == nil {
+			if again, err := Parse("last-good.toml", []byte(c.String())); err != nil || !cmp.Equal(c, again) {
+				t.Errorf("%s\nwas read back as\n%s\n%v", c, again, err)
+			}
+		}
+	})
+}
