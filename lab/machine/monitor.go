@@ -1,0 +1,47 @@
+package machine
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"path"
+)
+
+// allowReboots tells QEMU to restart the node when it resets from now on, and no longer to exit.
+func (l *Lab) allowReboots(ctx context.Context) error {
+	// The checkout's path may be too long for a socket address.
+	dir, err := os.Open(l.path(stateDir))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dir.Close() }()
+	var dialer net.Dialer
+	conn, err := dialer.DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), path.Base(monitorSocket)))
+	if err != nil {
+		return fmt.Errorf("reaching QEMU's monitor: %w", err)
+	}
+	defer func() { _ = conn.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+
+	const commands = `{"execute": "qmp_capabilities"}
+		{"execute": "set-action", "arguments": {"reboot": "reset"}, "id": "last"}`
+	if _, err := fmt.Fprintln(conn, commands); err != nil {
+		return fmt.Errorf("writing to QEMU's monitor: %w", err)
+	}
+	for messages := json.NewDecoder(conn); ; {
+		var message struct {
+			ID    string
+			Error *struct{ Desc string }
+		}
+		switch err := messages.Decode(&message); {
+		case err != nil:
+			return fmt.Errorf("reading from QEMU's monitor: %w", err)
+		case message.Error != nil:
+			return fmt.Errorf("QEMU refused to allow reboots: %s", message.Error.Desc)
+		case message.ID == "last":
+			return nil
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package machine
+
+import (
+	"fmt"
+	"os/exec"
+	"runtime"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// The lab's side of its two networks. The node's side is in node/.
+const (
+	peerBridge        = "peer"
+	peerAddress       = "198.18.0.1/16"
+	managementTap     = "management"
+	managementAddress = "198.19.0.1/24"
+	managementMAC     = "52:54:00:fa:00:01"
+)
+
+func pfTap(index int) string { return fmt.Sprintf("pf%d", index) }
+
+// startInNewNetwork starts cmd in a network namespace of its own, with the lab's links in it.
+func startInNewNetwork(cmd *exec.Cmd, pfs int) error {
+	done := make(chan error)
+	go func() {
+		// Never unlocked: the thread is in the new namespace, and must end with this goroutine.
+		runtime.LockOSThread()
+		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+			done <- fmt.Errorf("making a network namespace: %w", err)
+		} else if err := addLinks(pfs); err != nil {
+			done <- err
+		} else {
+			done <- cmd.Start()
+		}
+	}()
+	return <-done
+}
+
+func addLinks(pfs int) error {
+	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}}); err != nil {
+		return fmt.Errorf("raising the loopback link: %w", err)
+	}
+	if err := addLink(newTap(managementTap, 0), managementAddress); err != nil {
+		return err
+	}
+	bridge := &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs()}
+	bridge.Name = peerBridge
+	if err := addLink(bridge, peerAddress); err != nil {
+		return err
+	}
+	for i := range pfs {
+		if err := addLink(newTap(pfTap(i), bridge.Index), ""); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func newTap(name string, bridgeIndex int) netlink.Link {
+	attrs := netlink.NewLinkAttrs()
+	attrs.Name, attrs.MasterIndex = name, bridgeIndex
+	return &netlink.Tuntap{LinkAttrs: attrs, Mode: netlink.TUNTAP_MODE_TAP}
+}
+
+// addLink creates a link and raises it. The address may be empty.
+func addLink(link netlink.Link, address string) error {
+	name := link.Attrs().Name
+	if err := netlink.LinkAdd(link); err != nil {
+		return fmt.Errorf("creating the link %s: %w", name, err)
+	}
+	if address != "" {
+		addr, err := netlink.ParseAddr(address)
+		if err == nil {
+			err = netlink.AddrAdd(link, addr)
+		}
+		if err != nil {
+			return fmt.Errorf("giving %s the address %s: %w", name, address, err)
+		}
+	}
+	if err := netlink.LinkSetUp(link); err != nil {
+		return fmt.Errorf("raising %s: %w", name, err)
+	}
+	return nil
+}
