@@ -121,13 +121,16 @@ func (d *Daemon) scrub(l *lease) bool {
 				return true
 			}
 			obstacle = "its settings can't be reset: " + err.Error()
-			// Some settings can't be changed without a link, which is no fault of the VF's.
-			if failingSince.IsZero() || vf.Check() != nil {
+			switch {
+			case vf.Check() != nil:
+				// Some settings can't be changed without a link, which is no fault of the VF's.
+				failingSince = time.Time{}
+			case failingSince.IsZero():
 				failingSince = time.Now()
-			}
-			if time.Since(failingSince) > d.opts.Config.Timeouts.Call &&
-				d.Quarantine(d.life, nodeapi.QuarantineRequest{Address: l.VF.Address, Reason: obstacle}) == nil {
-				return true
+			case time.Since(failingSince) > d.opts.Config.Timeouts.Call:
+				if d.Quarantine(d.life, nodeapi.QuarantineRequest{Address: l.VF.Address, Reason: obstacle}) == nil {
+					return true
+				}
 			}
 		}
 		d.mu.Lock()
