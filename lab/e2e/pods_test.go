@@ -90,3 +90,10 @@ func TestAPodWhoseProcessIsKilledIsReportedDeadAndTheOthersGoOn(t *testing.T) {
 	expectText(t, sh(t, "crictl inspectp %s", pods[0].SandboxID), "qemu ended with signal: killed")
 	expectText(t, execIn(t, pods[3].ContainerID, node.PingPeer), "bytes from 198.18.0.1")
 }
+
+func TestAStartThatIsCancelledWhileTheGuestBootsLeavesNothing(t *testing.T) {
+	freshNode(t, usual)
+	_, script := runPodScript(t, nil)
+	// A stopped QEMU keeps the start from finishing first.
+	sh(t, "%s & until vmm=$(pidof qemu); do sleep 0.05; done; kill -STOP $vmm; kill $!; ! wait $!", script)
+}

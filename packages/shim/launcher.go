@@ -67,7 +67,7 @@ func spawn(ctx context.Context, address string, arguments ...string) error {
 	socket, err := listener.File()
 	if err == nil {
 		// For cleaning up after a shim that was killed.
-		err = os.WriteFile("address", []byte(address), 0o600)
+		err = os.WriteFile(service.AddressFile, []byte(address), 0o600)
 	}
 	if err != nil {
 		return errors.Join(err, listener.Close())
@@ -87,7 +87,7 @@ func spawn(ctx context.Context, address string, arguments ...string) error {
 func (launcher) Stop(ctx context.Context, id string) (shim.StopStatus, error) {
 	options, _ := ctx.Value(shim.OptsKey{}).(shim.Opts)
 	bundle := cmp.Or(options.BundlePath, ".")
-	if address, err := shim.ReadAddress(filepath.Join(bundle, "address")); err == nil {
+	if address, err := shim.ReadAddress(filepath.Join(bundle, service.AddressFile)); err == nil {
 		_ = shim.RemoveSocket(address)
 	}
 	return shim.StopStatus{ExitStatus: service.StatusKilled, ExitedAt: time.Now()}, pod.CleanUp(ctx, id, bundle)

@@ -114,7 +114,7 @@ func (p *Pod) takeApart() {
 	if p.memory != nil {
 		err = errors.Join(err, p.memory.Close())
 	}
-	if err = errors.Join(err, CleanUp(ctx, p.ID, p.bundle)); err != nil {
+	if err = errors.Join(err, release(ctx, p.ID, p.bundle, p.Group)); err != nil {
 		slog.Error("the pod was not wholly taken apart", "sandbox", p.ID, "error", err)
 	}
 }
@@ -122,33 +122,36 @@ func (p *Pod) takeApart() {
 // CleanUp ends whatever runs for the sandbox of a bundle, and returns its memory to the node.
 // It needs no shim, and does nothing for a container's bundle or one that is already clean.
 func CleanUp(ctx context.Context, id, bundle string) error {
-	link := filepath.Join(bundle, groupLink)
-	path, err := os.Readlink(link)
+	path, err := os.Readlink(filepath.Join(bundle, groupLink))
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
-	}
-	if err == nil {
-		err = (&vmm.Group{Path: path}).Destroy(ctx)
-	}
-	if err == nil {
-		_, err = nodeapi.Leave.Call(ctx, nodeapi.Dial, nodeapi.LeaveRequest{SandboxID: id})
 	}
 	if err != nil {
 		return err
 	}
-	return os.Remove(link)
+	return release(ctx, id, bundle, &vmm.Group{Path: path})
+}
+
+func release(ctx context.Context, id, bundle string, group *vmm.Group) error {
+	if err := group.Destroy(ctx); err != nil {
+		return err
+	}
+	if _, err := nodeapi.Leave.Call(ctx, nodeapi.Dial, nodeapi.LeaveRequest{SandboxID: id}); err != nil {
+		return err
+	}
+	return os.RemoveAll(filepath.Join(bundle, groupLink))
 }
 
 // bound returns a context that also ends with the pod, and after a timeout unless that is 0.
 func (p *Pod) bound(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
-	release := context.AfterFunc(p.life, func() { cancel(p.Cause()) })
+	unlink := context.AfterFunc(p.life, func() { cancel(p.Cause()) })
 	stopTimer := func() bool { return false }
 	if timeout != 0 {
 		stopTimer = time.AfterFunc(timeout, func() { cancel(fmt.Errorf("%w within %s", ErrNoAnswer, timeout)) }).Stop
 	}
 	return ctx, func() {
-		release()
+		unlink()
 		stopTimer()
 		cancel(nil)
 	}

@@ -3,8 +3,10 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
 
@@ -24,6 +26,9 @@ import (
 
 // StatusKilled is the exit status of whatever ended because its guest did.
 const StatusKilled = 137
+
+// AddressFile is in a sandbox's bundle from before its shim starts. It holds the shim's address.
+const AddressFile = "address"
 
 // Service is the state that the two APIs share.
 type Service struct {
@@ -54,6 +59,7 @@ type event struct {
 func New(ctx context.Context, publisher events.Publisher, exit shutdown.Service) *Service {
 	s := &Service{exit: exit, events: make(chan event, 128), ended: make(chan struct{}), processes: map[agentapi.ProcessID]*process{}}
 	s.told, s.setTold = context.WithCancel(context.Background())
+	go s.exitWhenAbandoned()
 	// In order, and off the path of the call that caused them.
 	go func() {
 		for event := range s.events {
@@ -63,6 +69,18 @@ func New(ctx context.Context, publisher events.Publisher, exit shutdown.Service)
 		}
 	}()
 	return s
+}
+
+// exitWhenAbandoned ends a shim whose bundle, its working directory, has been removed. That is all that
+// containerd does when a start is cancelled: its call to shut the shim down is cancelled with it.
+// This polls, because a node has more pods than a user has inotify instances.
+func (s *Service) exitWhenAbandoned() {
+	for range time.Tick(5 * time.Second) {
+		if _, err := os.Stat(AddressFile); errors.Is(err, os.ErrNotExist) {
+			s.exit.Shutdown()
+			return
+		}
+	}
 }
 
 // RegisterTTRPC adds both APIs to the shim's server.
