@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"strings"
 	"testing"
 
 	"fastiov/lab/node"
@@ -32,8 +31,8 @@ func TestContainersOfOnePod(t *testing.T) {
 	})
 
 	t.Run("resolve names by its DNS settings", func(t *testing.T) {
-		dns := lab.PeerCommand(t.Context(), "busybox", "dnsd", "-i", "198.18.0.1", "-c", "/dev/stdin")
-		dns.Stdin = strings.NewReader("database.lab.test 198.18.0.1\n")
+		dns := lab.PeerCommand(t.Context(), "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts",
+			"--local=/lab.test/", "--host-record=database.lab.test,198.18.0.1")
 		must(t, dns.Start())
 		t.Cleanup(func() { _ = dns.Wait() })
 		expectText(t, execIn(t, server, "cat /etc/resolv.conf; ping -c 1 -W 60 database"), "options ndots:2", "PING database (198.18.0.1)")

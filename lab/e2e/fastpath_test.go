@@ -82,8 +82,8 @@ func observeStart(t *testing.T, memoryMiB int) (s start) {
 	var sample burst.Sample
 	s.zeroing = zeroingDuring(t, func() {
 		s.events = trace(t, func() { sample = startPods(t, 1, memoryMiB, node.PingPeer)[0] },
-			// The guest's kernel asks who its hypervisor is. Its RAM lies below 2 GiB.
-			"kvm/kvm_cpuid function == 0x40000000", "iommu/map iova < 0x80000000", "p:reset pcie_flr")
+			// The guest's kernel asks who its hypervisor is. Its RAM is huge pages below 2 GiB.
+			"kvm/kvm_cpuid function == 0x40000000", "iommu/map iova < 0x80000000 && size >= 0x200000", "p:reset pcie_flr")
 	})
 	s.pinnedKiB = number(t, "sed -n 's/^VmLck:\\s*\\([0-9]*\\).*/\\1/p' /proc/%d/status", guestOf(t, sample.SandboxID).VMMPID)
 	s.stages = stagesOf(t, sample)

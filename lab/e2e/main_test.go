@@ -111,7 +111,7 @@ func expectText(t *testing.T, text string, parts ...string) {
 // eventually repeats a script until its output has the text.
 func eventually(t *testing.T, text, format string, values ...any) string {
 	t.Helper()
-	for deadline := time.Now().Add(patience / 4); ; time.Sleep(300 * time.Millisecond) {
+	for deadline := time.Now().Add(patience / 10); ; time.Sleep(300 * time.Millisecond) {
 		output := sh(t, format, values...)
 		if strings.Contains(output, text) {
 			return output
@@ -128,7 +128,7 @@ const census = `shopt -s nullglob
 	fastiovctl pods
 	grep -E 'HugePages_(Free|Rsvd)' /proc/meminfo
 	ip -oneline link
-	grep -c '' /proc/1/mountinfo
+	grep -vc ' /run/netns ' /proc/1/mountinfo
 	grep -hsE '^(qemu|virtiofsd|containerd-shim)' /proc/[0-9]*/comm || true
 	echo /sys/fs/cgroup/fastiov/*/ /run/netns/* /run/containerd/{s,io.containerd.*/k8s.io}/* /run/cni/networks/fastiov/198.*
 	find /run/fastiov -type f -regextype egrep -regex '.*[0-9a-f]{64}.*'

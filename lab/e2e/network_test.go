@@ -69,7 +69,7 @@ func TestThePluginAddsChecksAndDeletes(t *testing.T) {
 
 	sh(t, "pf=$(ls /sys/bus/pci/devices/%s/physfn/net); ip link set $pf vf $(ip link show $pf | sed -n 's/.* vf \\([0-9]*\\) .*vlan 5,.*/\\1/p') vlan 6",
 		listVFs(t)[0].Address)
-	expectText(t, refusal(t, "%s", call("CHECK", previous)), "vlan")
+	expectText(t, refusal(t, "%s", call("CHECK", previous)), "changed on its PF", "VLAN:6")
 
 	sh(t, "%s; %[1]s", call("DEL", previous))
 	expectEqual(t, "links", sh(t, "ip -n by-hand -brief link | cut -d' ' -f1"), "lo")

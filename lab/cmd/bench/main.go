@@ -38,10 +38,14 @@ func run(ctx context.Context, rounds int, commit string) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := lab.Up(ctx, machine.Options{Progress: os.Stdout}); err != nil {
-		return err
+	if lab.Running() {
+		fmt.Println("Using the lab that is up, with the image that it booted")
+	} else {
+		if err := lab.Up(ctx, machine.Options{Progress: os.Stdout}); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, lab.Down(context.WithoutCancel(ctx))) }()
 	}
-	defer func() { err = errors.Join(err, lab.Down(context.WithoutCancel(ctx))) }()
 
 	bursts, err := measure(ctx, node.Node{Shell: lab}, rounds)
 	if err != nil {

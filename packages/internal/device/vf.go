@@ -90,9 +90,35 @@ func (h Host) readPF(pf string) (netlink.Link, error) {
 	return link, nil
 }
 
+// Verify fails if the PF no longer has the settings that Configure gave it.
+func (f Function) Verify(want nodeapi.Settings) error {
+	link, err := f.host.readPF(f.vf.PF)
+	if err != nil {
+		return err
+	}
+	have, err := settingsOf(link, f.vf.Index)
+	// Not every driver reports the tag's protocol, and a trusted guest may choose its own MAC.
+	have.ServiceTag = want.ServiceTag
+	if want.Trust {
+		have.MAC = want.MAC
+	}
+	if err == nil && have != want {
+		err = fmt.Errorf("VF %s was changed on its PF: it has %+v, and should have %+v", f.vf.Address, have, want)
+	}
+	return err
+}
+
 func (h Host) restore(link netlink.Link, index int) error {
+	have, err := settingsOf(link, index)
+	if err != nil {
+		return err
+	}
+	return h.change(link, index, have, nodeapi.Settings{})
+}
+
+func settingsOf(link netlink.Link, index int) (nodeapi.Settings, error) {
 	if index >= len(link.Attrs().Vfs) {
-		return fmt.Errorf("%s reports no settings for its VF %d", link.Attrs().Name, index)
+		return nodeapi.Settings{}, fmt.Errorf("%s reports no settings for its VF %d", link.Attrs().Name, index)
 	}
 	info := link.Attrs().Vfs[index]
 	have := nodeapi.Settings{
@@ -105,7 +131,7 @@ func (h Host) restore(link netlink.Link, index int) error {
 	if slices.ContainsFunc(info.Mac, func(b byte) bool { return b != 0 }) {
 		have.MAC = info.Mac.String()
 	}
-	return h.change(link, index, have, nodeapi.Settings{})
+	return have, nil
 }
 
 // change names each setting by its key in the CNI configuration.

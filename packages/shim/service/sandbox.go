@@ -11,7 +11,9 @@ import (
 	api "github.com/containerd/containerd/api/runtime/sandbox/v1"
 	"github.com/containerd/containerd/api/types"
 	"github.com/containerd/errdefs"
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -62,7 +64,12 @@ func (s sandbox) StartSandbox(ctx context.Context, in *api.StartSandboxRequest) 
 	defer s.lock.Unlock()
 	s.pod, s.startedAt = guest, time.Now()
 	go s.awaitEnd(guest)
-	return &api.StartSandboxResponse{Pid: uint32(guest.VMMPID()), CreatedAt: timestamppb.New(s.startedAt)}, nil
+	// containerd wants an OCI configuration of the sandbox, to show to NRI plugins.
+	spec, err := json.Marshal(specs.Spec{Version: specs.Version, Hostname: config.GetHostname()})
+	return &api.StartSandboxResponse{
+		Pid: uint32(guest.VMMPID()), CreatedAt: timestamppb.New(s.startedAt),
+		Spec: &anypb.Any{TypeUrl: "types.containerd.io/opencontainers/runtime-spec/1/Spec", Value: spec},
+	}, err
 }
 
 func (s sandbox) StopSandbox(ctx context.Context, _ *api.StopSandboxRequest) (*api.StopSandboxResponse, error) {
@@ -70,7 +77,8 @@ func (s sandbox) StopSandbox(ctx context.Context, _ *api.StopSandboxRequest) (*a
 }
 
 func (s sandbox) ShutdownSandbox(ctx context.Context, _ *api.ShutdownSandboxRequest) (*api.ShutdownSandboxResponse, error) {
-	defer s.exit.Shutdown()
+	// An exit now could come before the reply, and fail the pod's removal. containerd removes the bundle next.
+	defer s.bundleChecks.Reset(50 * time.Millisecond)
 	return &api.ShutdownSandboxResponse{}, s.stop(ctx)
 }
 

@@ -32,8 +32,9 @@ const AddressFile = "address"
 
 // Service is the state that the two APIs share.
 type Service struct {
-	exit   shutdown.Service
-	events chan event
+	exit         shutdown.Service
+	events       chan event
+	bundleChecks *time.Ticker
 	// ended is closed once exitedAt is set.
 	ended    chan struct{}
 	exitedAt time.Time
@@ -59,7 +60,8 @@ type event struct {
 func New(ctx context.Context, publisher events.Publisher, exit shutdown.Service) *Service {
 	s := &Service{exit: exit, events: make(chan event, 128), ended: make(chan struct{}), processes: map[agentapi.ProcessID]*process{}}
 	s.told, s.setTold = context.WithCancel(context.Background())
-	go s.exitWhenAbandoned()
+	s.bundleChecks = time.NewTicker(5 * time.Second)
+	go s.exitWithBundle()
 	// In order, and off the path of the call that caused them.
 	go func() {
 		for event := range s.events {
@@ -71,11 +73,11 @@ func New(ctx context.Context, publisher events.Publisher, exit shutdown.Service)
 	return s
 }
 
-// exitWhenAbandoned ends a shim whose bundle, its working directory, has been removed. That is all that
-// containerd does when a start is cancelled: its call to shut the shim down is cancelled with it.
+// exitWithBundle ends the shim once its bundle, its working directory, has been removed. That is the
+// one sure sign that containerd is done with it: if a start is cancelled, so is the call to shut down.
 // This polls, because a node has more pods than a user has inotify instances.
-func (s *Service) exitWhenAbandoned() {
-	for range time.Tick(5 * time.Second) {
+func (s *Service) exitWithBundle() {
+	for range s.bundleChecks.C {
 		if _, err := os.Stat(AddressFile); errors.Is(err, os.ErrNotExist) {
 			s.exit.Shutdown()
 			return

@@ -23,6 +23,8 @@ type Device interface {
 	// Configure applies settings to a device that has the default ones, and Reset restores those.
 	Configure(nodeapi.Settings) error
 	Reset() error
+	// Verify fails if the device no longer has the settings.
+	Verify(nodeapi.Settings) error
 	// Held reports whether a process still has the device. No VMM may be about to open it.
 	Held() bool
 }

@@ -169,5 +169,11 @@ func (d *Daemon) Inspect(_ context.Context, in nodeapi.Attachment) (nodeapi.Devi
 	if reason := d.quarantine[l.VF.Address]; reason != "" {
 		return nodeapi.Device{}, fmt.Errorf("VF %s is quarantined: %s", l.VF.Address, reason)
 	}
-	return l.grant(), d.device(l.VF).Check()
+	grant, vf, settings := l.grant(), d.device(l.VF), l.Settings
+	d.mu.Unlock()
+	defer d.mu.Lock()
+	if err := vf.Check(); err != nil {
+		return grant, err
+	}
+	return grant, vf.Verify(settings)
 }
