@@ -36,6 +36,9 @@ func serve() error {
 	if err := boot.MountKernelFileSystems(); err != nil {
 		return err
 	}
+	if err := boot.QuietRuntime(); err != nil {
+		return err
+	}
 	listener, err := agentapi.Listen(agentapi.Port)
 	if err != nil {
 		return err

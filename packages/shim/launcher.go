@@ -74,7 +74,8 @@ func spawn(ctx context.Context, address string, arguments ...string) error {
 	}
 	command := exec.Command(self, append(arguments, "-namespace", namespace)...)
 	command.ExtraFiles = []*os.File{socket}
-	command.Env = append(os.Environ(), "GOMAXPROCS=2")
+	// The shim mostly waits. A second processor would only add wake-ups between its threads.
+	command.Env = append(os.Environ(), "GOMAXPROCS=1")
 	// The mount namespace is for package share.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Cloneflags: syscall.CLONE_NEWNS}
 	if err := command.Start(); err != nil {

@@ -82,9 +82,9 @@ func (c Config) kernelArguments() string {
 	return strings.Join([]string{
 		"root=/dev/pmem0 rootfstype=erofs rootflags=dax=always rootwait ro init=/usr/bin/fastiov-agent",
 		// A panic resets the machine, and QEMU then quits.
-		"console=hvc0 loglevel=4 panic=-1 reboot=t",
+		"console=ttyS0 loglevel=4 panic=-1 reboot=t",
 		// Each of these spares the boot a probe, a wait or memory that no device here needs.
-		"no_timer_check tsc=reliable noreplace-smp pci=lastbus=0 swiotlb=noforce rcupdate.rcu_expedited=1",
+		"no_timer_check tsc=reliable noreplace-smp pci=lastbus=0,noearly swiotlb=noforce rcupdate.rcu_expedited=1",
 		fmt.Sprintf("%s=%d", agentapi.ReadyPortVariable, c.ReadyPort),
 	}, " ")
 }
@@ -95,7 +95,7 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 		arguments = append(arguments, option, fmt.Sprintf(format, values...))
 	}
 	add("-machine", "q35,accel=kvm,memory-backend=ram,smm=off,sata=off,smbus=off,i8042=off,pit=off,pic=off")
-	add("-cpu", "host")
+	add("-cpu", "host,pmu=off")
 	add("-smp", "%d", c.VCPUs)
 	add("-global", "apic-common.vapic=off")
 	add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny")
@@ -106,15 +106,14 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 
 	add("-m", "size=%dB,maxmem=%dB", c.Memory.size, c.Memory.size+imageSize)
 	add("-object", "memory-backend-file,id=ram,mem-path=/proc/self/fd/%d,size=%d,share=on,dump=off", memoryDescriptor, c.Memory.size)
-	add("-object", "memory-backend-file,id=root,mem-path=%s,size=%d,share=on,readonly=on,dma-map=%s",
+	add("-object", "memory-backend-file,id=root,mem-path=%s,size=%d,share=on,readonly=on,align=2M,dma-map=%s",
 		rootImage, imageSize, onOff(!c.SkipImageMap))
 	add("-device", "virtio-pmem-pci,addr=1,memdev=root")
 
 	add("-chardev", "socket,id=monitor,fd=%d", monitorDescriptor)
 	add("-mon", "chardev=monitor,mode=control")
 	add("-chardev", "socket,id=console,fd=%d", consoleDescriptor)
-	add("-device", "virtio-serial-pci,addr=2,disable-legacy=on,max_ports=1")
-	add("-device", "virtconsole,chardev=console")
+	add("-device", "isa-serial,chardev=console")
 	add("-chardev", "socket,id=files,fd=%d", fileServerDescriptor)
 	add("-device", "vhost-user-fs-pci,addr=3,chardev=files,tag=%s", agentapi.ShareTag)
 	add("-device", "vhost-vsock-pci,addr=4,disable-legacy=on,guest-cid=%d,vhostfd=%d", contextID, vsockDescriptor)
