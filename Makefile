@@ -1,4 +1,5 @@
 # Everything is built and run in a Debian 13 root of its own: see docs/building.md.
+# Each target enters it once, so that sudo asks at the start and never an hour in.
 in_root := build/enter
 
 .PHONY: help run test lint unit e2e bench image lab upgrade root
@@ -8,8 +9,8 @@ in_root := build/enter
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9]*\):.* ## /\1\t/p' Makefile
 
-run: lab ## Boot a lab node, start 7 pods with VFs, show their traffic and timeline, and shut down
-	@$(in_root) out/bin/demo
+run: root ## Boot a lab node, start 7 pods with VFs, show their traffic and timeline, and shut down
+	@$(in_root) sh -c 'build/outputs lab && exec out/bin/demo'
 
 test: root ## Run the linters, the unit tests and the end-to-end tests
 	@$(in_root) build/test lint unit e2e
@@ -23,8 +24,8 @@ unit: root ## Run the unit tests
 e2e: root ## Run the end-to-end tests, or with RUN=pattern some of them
 	@$(in_root) env RUN="$$RUN" build/test e2e
 
-bench: lab ## Time bursts of pods, and write out/bench/results.json
-	@$(in_root) out/bin/bench --commit "$$(git describe --always --dirty --abbrev=40 2>/dev/null)"
+bench: root ## Time bursts of pods, and write out/bench/results.json
+	@$(in_root) sh -c 'build/outputs lab && exec out/bin/bench --commit "$$0"' "$$(git describe --always --dirty --abbrev=40 2>/dev/null)"
 
 image: root ## Build out/fastiov.raw
 	@$(in_root) build/outputs image

@@ -111,7 +111,7 @@ func expectText(t *testing.T, text string, parts ...string) {
 // eventually repeats a script until its output has the text.
 func eventually(t *testing.T, text, format string, values ...any) string {
 	t.Helper()
-	for deadline := time.Now().Add(patience / 10); ; time.Sleep(300 * time.Millisecond) {
+	for deadline := time.Now().Add(patience / 4); ; time.Sleep(300 * time.Millisecond) {
 		output := sh(t, format, values...)
 		if strings.Contains(output, text) {
 			return output

@@ -97,3 +97,20 @@ func TestAStartThatIsCancelledWhileTheGuestBootsLeavesNothing(t *testing.T) {
 	// A stopped QEMU keeps the start from finishing first.
 	sh(t, "%s & until vmm=$(pidof qemu); do sleep 0.05; done; kill -STOP $vmm; kill $!; ! wait $!", script)
 }
+
+func TestAPodWhoseGuestHangsCanStillBeStopped(t *testing.T) {
+	freshNode(t, usual)
+	// A guest keeps the timeouts that it started with, and this one must be enough for its start.
+	rewriteConfig(t, "[memory]\nhuge_pages = '1GiB'\n[timeouts]\nstart = '10m'\ncall = '30s'")
+	pod := startPods(t, 1, 64, "echo ready")[0]
+	sh(t, "kill -STOP %d; crictl --timeout 2s stopp %s || true", guestOf(t, pod.SandboxID).VMMPID, pod.SandboxID)
+	eventually(t, "outlived SIGKILL", "crictl inspectp %s", pod.SandboxID)
+}
+
+func TestAPodWhoseCgroupAllowsTooFewHugePagesIsRefused(t *testing.T) {
+	freshNode(t, usual)
+	sh(t, "cd /sys/fs/cgroup; echo +hugetlb >cgroup.subtree_control; mkdir tight; echo 0 >tight/hugetlb.2MB.max")
+	defer sh(t, "rmdir /sys/fs/cgroup/tight")
+	_, script := runPodScript(t, object{"linux": object{"cgroup_parent": "/tight"}})
+	expectText(t, refusal(t, "%s", script), "tight/hugetlb.2MB.max allows 0 MiB")
+}

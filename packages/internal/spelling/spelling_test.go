@@ -43,7 +43,7 @@ func TestSizesNeedAUnitAndCountInPowersOf1024(t *testing.T) {
 func TestASlipFindsItsKeyAndAStrangerFindsNone(t *testing.T) {
 	known := []string{"default_memory", "default_vcpus", "vlanQoS"}
 	for name, want := range map[string]string{
-		"defualt_memory": "default_memory", "Default-VCPUs": "default_vcpus", "vcpus": "default_vcpus", "vlan_qos": "vlanQoS", "colour": "",
+		"default_memroy": "default_memory", "Default-VCPUs": "default_vcpus", "vcpus": "default_vcpus", "vlan_qos": "vlanQoS", "colour": "",
 	} {
 		if got, _ := Nearest(name, known); got != want {
 			t.Errorf("Nearest(%q) = %q, want %q", name, got, want)

@@ -53,8 +53,9 @@ func CheckDevices(addresses []string) error {
 	if len(addresses) > MaxDevices {
 		return fmt.Errorf("a pod can have %d devices, and this one has %d", MaxDevices, len(addresses))
 	}
+	pciAddress := regexp.MustCompile(`^[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
 	for _, address := range addresses {
-		if valid, _ := regexp.MatchString(`^[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`, address); !valid {
+		if !pciAddress.MatchString(address) {
 			return fmt.Errorf("%q is not a PCI address", address)
 		}
 	}

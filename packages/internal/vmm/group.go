@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -46,8 +47,15 @@ func GroupPath(parent, sandboxID string) (string, error) {
 	return filepath.Join(cgroupRoot, folder, "fastiov-"+sandboxID), nil
 }
 
-// Create makes the cgroup, with accounting for each resource that its parent has.
-func (g *Group) Create() error {
+// Create makes the cgroup for a guest of some size, with accounting for each resource that its parent has.
+func (g *Group) Create(memoryBytes int64) error {
+	// Such a limit would kill QEMU by SIGBUS, at whatever moment it was reached.
+	for folder := filepath.Dir(g.Path); folder != "/"; folder = filepath.Dir(folder) {
+		text, _ := os.ReadFile(filepath.Join(folder, "hugetlb.2MB.max"))
+		if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil && limit < memoryBytes {
+			return fmt.Errorf("%s/hugetlb.2MB.max allows %d MiB of huge pages, and the guest needs %d", folder, limit>>20, memoryBytes>>20)
+		}
+	}
 	if err := os.MkdirAll(g.Path, 0o755); err != nil {
 		return err
 	}

@@ -71,6 +71,10 @@ func (m *Machine) MapForDMA(ctx context.Context) error {
 	return nil
 }
 
+// CloseMonitor must follow the last command. QEMU would hoard the events that nobody reads,
+// and a guest can cause those at will.
+func (m *Machine) CloseMonitor() { _ = m.monitor.conn.Close() }
+
 // explain replaces a broken connection by the reason why QEMU quit.
 func (m *Machine) explain(ctx context.Context, err error) error {
 	if !errors.Is(err, errMonitorClosed) {

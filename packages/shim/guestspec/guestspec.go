@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/shim/share"
 )
 
 // Container is what the rewriting needs to know.
@@ -23,8 +24,8 @@ type Container struct {
 	SandboxPID int
 	// PodFiles are the files of /etc that the agent keeps for the whole pod.
 	PodFiles []string
-	// Share gives the guest a path of the host under a name, and returns the guest's path.
-	Share func(name, source string, readOnly bool) (string, error)
+	// Share gives the guest a volume under a name, and returns its path there.
+	Share func(name string, volume share.Volume) (string, error)
 }
 
 // Rewrite changes spec in place, and says whether the container joins the pod's PID namespace.
@@ -91,11 +92,15 @@ func rewriteMounts(spec *specs.Spec, container Container) error {
 		case has("rshared") || has("shared"):
 			return fmt.Errorf("the mount at %s is bidirectional, and a guest's mounts cannot reach the host", mount.Destination)
 		case mount.Type == "bind" || has("bind") || has("rbind"):
-			source, err := container.Share("volume"+strconv.Itoa(i), mount.Source, has("ro") || has("rro"))
+			source, err := container.Share("volume"+strconv.Itoa(i), share.Volume{
+				Source: mount.Source, ReadOnly: has("ro") || has("rro"), FollowsHost: has("rslave") || has("slave"),
+			})
 			if err != nil {
 				return err
 			}
+			// In the guest, the host's later mounts are just folders. There is nothing to propagate.
 			mount.Source = source
+			mount.Options = slices.DeleteFunc(mount.Options, func(option string) bool { return strings.HasSuffix(option, "slave") })
 		case mount.Destination == "/dev/shm":
 			*mount = podMount("/dev/shm", false)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/shim/share"
 )
 
 func criSpec() *specs.Spec {
@@ -24,8 +25,8 @@ func criSpec() *specs.Spec {
 func rewrite(spec *specs.Spec) (bool, error) {
 	return Rewrite(spec, Container{
 		ID: "c", Root: "/run/share/c/root", SandboxPID: 7, PodFiles: []string{"/etc/hosts", "/etc/resolv.conf"},
-		Share: func(_, source string, readOnly bool) (string, error) {
-			return fmt.Sprintf("%s%s:%t", agentapi.ShareFolder, source, readOnly), nil
+		Share: func(_ string, volume share.Volume) (string, error) {
+			return fmt.Sprintf("%s%s:%t", agentapi.ShareFolder, volume.Source, volume.ReadOnly), nil
 		},
 	})
 }

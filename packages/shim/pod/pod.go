@@ -20,9 +20,6 @@ import (
 // ErrStopped is why a pod ended, if it was asked to.
 var ErrStopped = errors.New("the pod was stopped")
 
-// ErrNoAnswer reports a guest that has let a timeout pass.
-var ErrNoAnswer = errors.New("the guest did not answer")
-
 // groupLink is a link in the bundle to the guest's cgroup, for whoever cleans up after a dead shim.
 const groupLink = "cgroup"
 
@@ -148,7 +145,7 @@ func (p *Pod) bound(parent context.Context, timeout time.Duration) (context.Cont
 	unlink := context.AfterFunc(p.life, func() { cancel(p.Cause()) })
 	stopTimer := func() bool { return false }
 	if timeout != 0 {
-		stopTimer = time.AfterFunc(timeout, func() { cancel(fmt.Errorf("%w within %s", ErrNoAnswer, timeout)) }).Stop
+		stopTimer = time.AfterFunc(timeout, func() { cancel(fmt.Errorf("the guest did not answer within %s", timeout)) }).Stop
 	}
 	return ctx, func() {
 		unlink()

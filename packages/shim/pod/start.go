@@ -122,7 +122,7 @@ func (p *Pod) bootMachine(ctx context.Context, deferDMAMap bool) error {
 	for _, device := range p.grant.Devices {
 		config.Devices = append(config.Devices, device.Address)
 	}
-	if err := errors.Join(vmm.CheckDevices(config.Devices), p.Group.Create()); err != nil {
+	if err := errors.Join(vmm.CheckDevices(config.Devices), p.Group.Create(p.grant.MemoryBytes)); err != nil {
 		return err
 	}
 
@@ -161,6 +161,9 @@ func (p *Pod) launch(ctx context.Context, config vmm.Config, fileServer *vmm.Pro
 	if _, err := nodeapi.Launched.Call(ctx, nodeapi.Dial, nodeapi.LaunchedRequest{SandboxID: p.ID, VMMPID: p.machine.PID}); err != nil {
 		return cmp.Or(p.Cause(), err)
 	}
+	if !config.DeferDMAMap {
+		defer p.machine.CloseMonitor()
+	}
 	return p.machine.WaitRunning(ctx)
 }
 
@@ -195,7 +198,8 @@ func (p *Pod) startNetwork(network agentapi.Network, filled <-chan struct{}) err
 		case <-ctx.Done():
 			return fmt.Errorf("stage fill: %w", context.Cause(ctx))
 		}
-		if err := p.stage("dma-map", func() error { return p.machine.MapForDMA(ctx) }); err != nil {
+		err := p.stage("dma-map", func() error { return p.machine.MapForDMA(ctx) })
+		if p.machine.CloseMonitor(); err != nil {
 			return err
 		}
 	}

@@ -3,8 +3,8 @@ package service
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"time"
 
 	"github.com/containerd/containerd/api/events"
 	api "github.com/containerd/containerd/api/runtime/task/v3"
@@ -79,15 +79,24 @@ func (p *process) signal(ctx context.Context, signal unix.Signal, all bool) erro
 	if p.currentStatus() == task.Status_STOPPED {
 		return errFinished
 	}
-	_, err := pod.Call(ctx, p.pod, agentapi.Signal, agentapi.SignalRequest{ID: p.id, Signal: int(signal), All: all})
-	if signal == unix.SIGKILL && errors.Is(err, pod.ErrNoAnswer) {
-		// A guest must not be able to keep its pod from being stopped.
-		p.pod.Fail(fmt.Errorf("killing a process: %w", err))
+	if signal == unix.SIGKILL && p.id.Exec == "" {
+		go p.insistOnExit()
 	}
+	_, err := pod.Call(ctx, p.pod, agentapi.Signal, agentapi.SignalRequest{ID: p.id, Signal: int(signal), All: all})
 	if err != nil && p.pod.Cause() != nil {
 		return errFinished
 	}
 	return err
+}
+
+// insistOnExit ends the pod if a killed container stays. containerd stops a sandbox only after its
+// containers, so a guest could otherwise keep its VF and its memory for ever.
+func (p *process) insistOnExit() {
+	select {
+	case <-p.exited:
+	case <-time.After(p.pod.CallTimeout()):
+		p.pod.Fail(fmt.Errorf("container %s outlived SIGKILL by %s", p.id.Container, p.pod.CallTimeout()))
+	}
 }
 
 func (t tasks) ResizePty(ctx context.Context, in *api.ResizePtyRequest) (*emptypb.Empty, error) {
@@ -151,6 +160,9 @@ func (t tasks) Stats(ctx context.Context, in *api.StatsRequest) (*api.StatsRespo
 	if err != nil {
 		return nil, err
 	}
+	// containerd asks each container in turn, so one hung guest must not use up the time of all.
+	ctx, cancel := context.WithTimeout(ctx, p.pod.CallTimeout()/15)
+	defer cancel()
 	files, err := pod.Call(ctx, p.pod, agentapi.Stats, p.id.Container)
 	if err != nil {
 		return nil, err

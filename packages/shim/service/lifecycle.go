@@ -21,6 +21,7 @@ import (
 	"fastiov/packages/internal/agentapi"
 	"fastiov/packages/shim/guestspec"
 	"fastiov/packages/shim/pod"
+	"fastiov/packages/shim/share"
 )
 
 // tasks is containerd's task API. This file has the calls that make, start and remove a process.
@@ -82,8 +83,8 @@ func createRequest(p *process, in *api.CreateTaskRequest) (agentapi.CreateReques
 	}
 	request.SharePIDs, err = guestspec.Rewrite(&spec, guestspec.Container{
 		ID: p.id.Container, Root: root, SandboxPID: p.pod.VMMPID(), PodFiles: pod.Files,
-		Share: func(name, source string, readOnly bool) (string, error) {
-			return p.pod.Share.AddVolume(in.ID, name, source, readOnly)
+		Share: func(name string, volume share.Volume) (string, error) {
+			return p.pod.Share.AddVolume(in.ID, name, volume)
 		},
 	})
 	if err != nil {

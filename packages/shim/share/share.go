@@ -86,11 +86,19 @@ func (s *Share) AddRoot(container string, mounts []mount.Mount) (string, error) 
 	return filepath.Join(agentapi.ShareFolder, container, "root"), nil
 }
 
-// AddVolume shares a file or folder under a name, and returns its path in the guest.
-// The host enforces readOnly, since the guest cannot be trusted to.
-func (s *Share) AddVolume(container, name, source string, readOnly bool) (string, error) {
+// Volume is a file or folder of the host.
+type Volume struct {
+	Source string
+	// ReadOnly is enforced by the host, since the guest cannot be trusted to.
+	ReadOnly bool
+	// FollowsHost lets in what the host mounts below Source later, which is as writable as the host made it.
+	FollowsHost bool
+}
+
+// AddVolume shares a volume under a name, and returns its path in the guest.
+func (s *Share) AddVolume(container, name string, volume Volume) (string, error) {
 	target := filepath.Join(s.staging, container, name)
-	info, err := os.Stat(source)
+	info, err := os.Stat(volume.Source)
 	switch {
 	case err != nil:
 	case info.IsDir():
@@ -101,14 +109,17 @@ func (s *Share) AddVolume(container, name, source string, readOnly bool) (string
 		err = errors.New("a guest can be given files and folders, but no socket, pipe or device of the host")
 	}
 	if err == nil {
-		attributes := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NODEV, Propagation: unix.MS_SLAVE}
-		if readOnly {
+		attributes := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NODEV, Propagation: unix.MS_PRIVATE}
+		if volume.FollowsHost {
+			attributes.Propagation = unix.MS_SLAVE
+		}
+		if volume.ReadOnly {
 			attributes.Attr_set |= unix.MOUNT_ATTR_RDONLY
 		}
-		err = bind(source, target, attributes)
+		err = bind(volume.Source, target, attributes)
 	}
 	if err != nil {
-		return "", fmt.Errorf("sharing %s: %w", source, err)
+		return "", fmt.Errorf("sharing %s: %w", volume.Source, err)
 	}
 	return filepath.Join(agentapi.ShareFolder, container, name), nil
 }

@@ -34,7 +34,7 @@ func TestAGuestCanWriteInItsVolumesAndNowhereElse(t *testing.T) {
 	volume, s := t.TempDir(), newShare(t)
 	must(t, os.Mkdir(filepath.Join(s.staging, "c"), 0o755))
 	for name, readOnly := range map[string]bool{"rw": false, "ro": true} {
-		_, err := s.AddVolume("c", name, volume, readOnly)
+		_, err := s.AddVolume("c", name, Volume{Source: volume, ReadOnly: readOnly})
 		must(t, err)
 	}
 	must(t, os.WriteFile(filepath.Join(s.view, "c/rw/file"), nil, 0o600))
