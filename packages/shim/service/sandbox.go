@@ -106,11 +106,12 @@ func (s sandbox) SandboxStatus(_ context.Context, in *api.SandboxStatusRequest) 
 		return out, nil
 	}
 	out.CreatedAt = timestamppb.New(s.startedAt)
-	details := map[string]any{}
+	// containerd passes on only the keys that it knows.
+	details := map[string]any{"processStatus": "running"}
 	select {
 	case <-s.ended:
 		out.ExitedAt = timestamppb.New(s.exitedAt)
-		details["reason"] = guest.Cause().Error()
+		details["processStatus"] = "stopped: " + guest.Cause().Error()
 	default:
 		out.State, out.Pid = cri.PodSandboxState_SANDBOX_READY.String(), uint32(guest.VMMPID())
 		details["pid"] = out.Pid
