@@ -115,7 +115,7 @@ func TestWithCleanPagesAStartZeroesNothingPinsOnlyRAMAndResetsOnce(t *testing.T)
 	expectEqual(t, "resets", strings.Count(strings.Join(s.events, " "), "reset"), 1)
 }
 
-func TestWithDirtyPagesTheGuestBootsDuringTheZeroingAndOnlyTheWorkloadWaits(t *testing.T) {
+func TestWithDirtyPagesTheGuestBootsDuringTheZeroingAndOnlyItsDriverWaits(t *testing.T) {
 	freshNode(t, usual)
 	stopZeroing(t)
 	s := observeStart(t, 512)
@@ -124,7 +124,23 @@ func TestWithDirtyPagesTheGuestBootsDuringTheZeroingAndOnlyTheWorkloadWaits(t *t
 	at := s.stages
 	expectOrder(t, "QEMU starts during the fill", at["vmm"].Start, at["fill"].End)
 	expectOrder(t, "the driver waits for the map, and that for the fill", at["fill"].End, at["dma-map"].Start, at["dma-map"].End, at["vf-driver"].Start)
-	expectOrder(t, "the sandbox is set up before the network works, and the workload runs after", at["setup"].Start, at["network"].End, at["start"].Start)
+}
+
+func TestAContainerIsCreatedWhileTheNetworkIsLateAndRunsOnlyOnceItWorks(t *testing.T) {
+	freshNode(t, usual)
+	// The cable is pulled after the lease, and before the guest has a driver.
+	sh(t, `echo '{"pods": 1, "memory_mib": 64, "script": "echo ran"}' | labtool burst &>/tmp/late.json &
+		until vmm=$(pidof qemu); do sleep 0.05; done; kill -STOP $vmm`)
+	must(t, lab.SetLink(bounded(t), 0, false))
+	t.Cleanup(func() { must(t, lab.SetLink(bounded(t), 0, true)) })
+	sh(t, "kill -CONT $(pidof qemu)")
+	eventually(t, `"create"`, "fastiovctl timeline --json")
+
+	must(t, lab.SetLink(bounded(t), 0, true))
+	eventually(t, `"line":"ran"`, "cat /tmp/late.json")
+	eventually(t, `"network"`, "fastiovctl timeline --json")
+	at := stagesOf(t, burst.Sample{SandboxID: sh(t, "crictl pods -q")})
+	expectOrder(t, "sandbox, container, network, workload", at["sandbox"].End, at["create"].End, at["network"].End, at["start"].Start)
 }
 
 func TestWithoutSTheImageIsPinnedToo(t *testing.T) {

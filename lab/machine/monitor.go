@@ -11,6 +11,15 @@ import (
 
 // allowReboots tells QEMU to restart the node when it resets from now on, and no longer to exit.
 func (l *Lab) allowReboots(ctx context.Context) error {
+	return l.execute(ctx, "set-action", map[string]any{"reboot": "reset"})
+}
+
+// SetLink plugs a PF's cable in, or pulls it out.
+func (l *Lab) SetLink(ctx context.Context, pf int, up bool) error {
+	return l.execute(ctx, "set_link", map[string]any{"name": pfTap(pf), "up": up})
+}
+
+func (l *Lab) execute(ctx context.Context, command string, arguments map[string]any) error {
 	// The checkout's path may be too long for a socket address.
 	dir, err := os.Open(l.path(stateDir))
 	if err != nil {
@@ -25,10 +34,10 @@ func (l *Lab) allowReboots(ctx context.Context) error {
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
-	const commands = `{"execute": "qmp_capabilities"}
-		{"execute": "set-action", "arguments": {"reboot": "reset"}, "id": "last"}`
-	if _, err := fmt.Fprintln(conn, commands); err != nil {
-		return fmt.Errorf("writing to QEMU's monitor: %w", err)
+	for _, message := range []map[string]any{{"execute": "qmp_capabilities"}, {"execute": command, "arguments": arguments, "id": "last"}} {
+		if err := json.NewEncoder(conn).Encode(message); err != nil {
+			return fmt.Errorf("writing to QEMU's monitor: %w", err)
+		}
 	}
 	for messages := json.NewDecoder(conn); ; {
 		var message struct {
@@ -39,7 +48,7 @@ func (l *Lab) allowReboots(ctx context.Context) error {
 		case err != nil:
 			return fmt.Errorf("reading from QEMU's monitor: %w", err)
 		case message.Error != nil:
-			return fmt.Errorf("QEMU refused to allow reboots: %s", message.Error.Desc)
+			return fmt.Errorf("QEMU refused %s: %s", command, message.Error.Desc)
 		case message.ID == "last":
 			return nil
 		}
