@@ -33,6 +33,7 @@ const (
 	sshKey        = stateDir + "/id_ed25519"
 
 	imageFile    = "out/fastiov.raw"
+	emulator     = "out/lab-emulator"
 	extensionDir = "out/lab-extension"
 )
 

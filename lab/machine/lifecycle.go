@@ -121,7 +121,7 @@ func (l *Lab) start(ctx context.Context, options Options, image *os.File) error 
 	}
 	defer func() { _ = log.Close() }()
 
-	cmd := l.tool(context.WithoutCancel(ctx), "qemu-system-x86_64", qemuArguments(options, l.Accelerator(), credentials)...)
+	cmd := l.tool(context.WithoutCancel(ctx), emulator, qemuArguments(options, l.Accelerator(), credentials)...)
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{image}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := startInNewNetwork(cmd, options.PFs); err != nil {

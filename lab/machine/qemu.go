@@ -32,23 +32,16 @@ func qemuArguments(o Options, accel string, credentials []string) []string {
 	// Interrupt remapping needs the split irqchip. The IOMMU comes before the devices behind it.
 	a.add("-machine", "q35,kernel-irqchip=split,sata=off,smbus=off,i8042=off")
 	a.add("-device", "intel-iommu,intremap=on,caching-mode=on")
-	cores := min(max(runtime.NumCPU(), 2), maxCPUs) / o.NUMANodes
 	if accel == "kvm" {
 		a.add("-accel", "kvm")
 	} else {
 		a.add("-accel", "tcg,thread=multi,tb-size=1024")
 		// TCG's processors all read the host's counter, but can't say so. Linux would fall back to the HPET,
 		// and pay a system call and an emulated device access for each look at the clock.
-		kernel := "tsc=reliable"
-		// Each time that any processor restores its FPU, TCG rewrites the first one's SVM flags with no lock
-		// (cpu_clear_ignne). A guest that ran there would now and then lose its nested paging, and overwrite
-		// the node's memory. So the node gets a processor more, and leaves the first one idle.
-		cores++
-		kernel += fmt.Sprintf(" isolcpus=0 irqaffinity=1-%d systemd.cpu_affinity=1-%[1]d", cores*o.NUMANodes-1)
-		a.add("-smbios", "type=11,value=io.systemd.stub.kernel-cmdline-extra=%s", kernel)
+		a.add("-smbios", "type=11,value=io.systemd.stub.kernel-cmdline-extra=tsc=reliable")
 	}
 	a.add("-cpu", "max")
-	a.addProcessorsAndMemory(o, cores)
+	a.addProcessorsAndMemory(o)
 
 	a.add("-drive", "if=pflash,format=raw,readonly=on,file=%s", firmwareCode)
 	a.add("-drive", "if=pflash,format=raw,file=%s", firmwareVars)
@@ -72,7 +65,8 @@ func qemuArguments(o Options, accel string, credentials []string) []string {
 	return a
 }
 
-func (a *arguments) addProcessorsAndMemory(o Options, cores int) {
+func (a *arguments) addProcessorsAndMemory(o Options) {
+	cores := min(max(runtime.NumCPU(), 2), maxCPUs) / o.NUMANodes
 	share := o.MemoryBytes / mib / int64(o.NUMANodes)
 	a.add("-smp", "sockets=%d,cores=%d", o.NUMANodes, cores)
 	a.add("-m", "%dM", share*int64(o.NUMANodes))
