@@ -3,9 +3,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -29,9 +29,8 @@ func main() {
 
 func serve() error {
 	ctx := context.Background()
-	readyPort, err := strconv.ParseUint(os.Getenv(agentapi.ReadyPortVariable), 10, 32)
-	if os.Getpid() != 1 || err != nil {
-		return fmt.Errorf("must be the init of a guest, with %s set", agentapi.ReadyPortVariable)
+	if os.Getpid() != 1 {
+		return errors.New("must be the init of a guest")
 	}
 	if err := boot.MountKernelFileSystems(); err != nil {
 		return err
@@ -43,13 +42,15 @@ func serve() error {
 	if err != nil {
 		return err
 	}
-	ready, err := agentapi.Dial(ctx, unix.VMADDR_CID_HOST, uint32(readyPort))
+	set := containers.NewSet(reaper.Start())
+	server := methods(set)
+	err = boot.Report(ctx, func(welcome agentapi.Welcome) error {
+		network.LoadDriversAhead(welcome.DeviceAliases)
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	_ = ready.Close()
-
-	server := methods(containers.NewSet(reaper.Start()))
 	for {
 		conn, err := listener.AcceptFrom(ctx, unix.VMADDR_CID_HOST)
 		if err != nil {

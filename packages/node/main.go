@@ -15,16 +15,19 @@ import (
 
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
+	"fastiov/packages/internal/template"
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/node/internal/daemon"
 	"fastiov/packages/node/internal/prepare"
 	"fastiov/packages/node/internal/state"
+	"fastiov/packages/node/internal/templates"
 )
 
 const usage = `Usage: fastiov-node COMMAND
 
   prepare   reserve huge pages and make the VF pools (fastiov-pools.service)
   hotplug   make the VF pools alone (fastiov-pools-hotplug.service)
+  templates save the booted guests that pods have asked for (fastiov-templates.service)
   serve     lease VFs and guest memory (fastiov-node.service)
 
 systemd runs these. To look at the node, use fastiovctl.
@@ -35,7 +38,10 @@ const maxVCPUs = 255
 
 func main() {
 	commands := map[string]func(context.Context, prepare.Node) error{
-		"prepare": func(ctx context.Context, node prepare.Node) error { return node.All(ctx) },
+		"prepare": prepareNode,
+		"templates": func(ctx context.Context, node prepare.Node) error {
+			return templates.Make(ctx, template.Local(), node.Config.Timeouts.Start)
+		},
 		"hotplug": func(ctx context.Context, node prepare.Node) error { return node.Pools(ctx) },
 		"serve":   serve,
 	}
@@ -61,6 +67,15 @@ func withoutTime(_ []string, attr slog.Attr) slog.Attr {
 		return slog.Attr{}
 	}
 	return attr
+}
+
+func prepareNode(ctx context.Context, node prepare.Node) error {
+	err := node.All(ctx)
+	if guest := node.Config.Guest; node.Config.FastPath.GuestTemplates {
+		usual := template.Shape{MemoryBytes: (guest.DefaultMemory + device.HugePage - 1) &^ (device.HugePage - 1), VCPUs: guest.DefaultVCPUs}
+		err = errors.Join(err, template.Local().Request(usual))
+	}
+	return err
 }
 
 func serve(ctx context.Context, node prepare.Node) error {

@@ -15,33 +15,64 @@ import (
 
 const pciDevices = "/sys/bus/pci/devices"
 
-// LoadDrivers loads the module of each device. It does modprobe's work, to spare the start a program.
+// LoadDrivers starts each device. It does modprobe's work, to spare the start a program.
 func LoadDrivers(network agentapi.Network) error {
-	var kernel unix.Utsname
-	if err := unix.Uname(&kernel); err != nil {
-		return err
-	}
-	folder := path.Join("/usr/lib/modules", unix.ByteSliceToString(kernel.Release[:]))
 	for _, device := range network.Devices {
-		alias, err := os.ReadFile(path.Join(pciDevices, device.Address, "modalias"))
-		if err != nil {
-			return fmt.Errorf("finding the device of %s: %w", device.Interface.Name, err)
-		}
-		modules, err := modulesFor(folder, strings.TrimSpace(string(alias)))
-		if err != nil {
+		if err := startDevice(path.Join(pciDevices, device.Address)); err != nil {
 			return fmt.Errorf("%s: %w", device.Interface.Name, err)
-		}
-		for _, module := range modules {
-			if err := load(path.Join(folder, module)); err != nil {
-				return fmt.Errorf("loading %s: %w", path.Base(module), err)
-			}
-		}
-		// A driver whose probe fails still loads.
-		if _, err := os.Stat(path.Join(pciDevices, device.Address, "driver")); err != nil {
-			return fmt.Errorf("%s could not start the device of %s", path.Base(modules[len(modules)-1]), device.Interface.Name)
 		}
 	}
 	return nil
+}
+
+// LoadDriversAhead loads the drivers of devices that may come. If one fails, so will LoadDrivers, and say why.
+func LoadDriversAhead(aliases []string) {
+	for _, alias := range aliases {
+		_, _ = loadDriver(alias)
+	}
+}
+
+func startDevice(device string) error {
+	// A guest that comes from a template booted without its devices.
+	if !exists(device) {
+		if err := os.WriteFile("/sys/bus/pci/rescan", []byte("1"), 0); err != nil {
+			return err
+		}
+	}
+	if exists(path.Join(device, "driver")) {
+		return nil
+	}
+	alias, err := os.ReadFile(path.Join(device, "modalias"))
+	if err != nil {
+		return fmt.Errorf("finding the device: %w", err)
+	}
+	driver, err := loadDriver(strings.TrimSpace(string(alias)))
+	// A driver whose probe fails still loads.
+	if err == nil && !exists(path.Join(device, "driver")) {
+		return fmt.Errorf("%s could not start the device", driver)
+	}
+	return err
+}
+
+func exists(file string) bool { return unix.Access(file, unix.F_OK) == nil }
+
+// loadDriver returns the name of the module that drives a kind of device.
+func loadDriver(alias string) (string, error) {
+	var kernel unix.Utsname
+	if err := unix.Uname(&kernel); err != nil {
+		return "", err
+	}
+	folder := path.Join("/usr/lib/modules", unix.ByteSliceToString(kernel.Release[:]))
+	modules, err := modulesFor(folder, alias)
+	if err != nil {
+		return "", err
+	}
+	for _, module := range modules {
+		if err := load(path.Join(folder, module)); err != nil {
+			return "", fmt.Errorf("loading %s: %w", path.Base(module), err)
+		}
+	}
+	return path.Base(modules[len(modules)-1]), nil
 }
 
 // modulesFor returns the files that drive a device, in the order in which they load.

@@ -13,10 +13,6 @@ import (
 // Port is where the agent listens.
 const Port = 1024
 
-// ReadyPortVariable reaches the agent by the kernel's command line. It holds the port of the host
-// to which the agent connects once it listens, so that the shim need not poll.
-const ReadyPortVariable = "FASTIOV_READY_PORT"
-
 // Dial connects to a vsock port, and waits as long as ctx allows.
 func Dial(ctx context.Context, contextID, port uint32) (io.ReadWriteCloser, error) {
 	conn, err := socket.Socket(unix.AF_VSOCK, unix.SOCK_STREAM, 0, "vsock", nil)
@@ -44,23 +40,20 @@ type Listener struct {
 	Port uint32
 }
 
-// Listen opens a port, or any free one for unix.VMADDR_PORT_ANY.
+// Listen opens a port.
 func Listen(port uint32) (*Listener, error) {
 	conn, err := socket.Socket(unix.AF_VSOCK, unix.SOCK_STREAM, 0, "vsock", nil)
 	if err != nil {
 		return nil, err
 	}
-	var bound unix.Sockaddr
 	if err = conn.Bind(&unix.SockaddrVM{CID: unix.VMADDR_CID_ANY, Port: port}); err == nil {
-		if err = conn.Listen(128); err == nil {
-			bound, err = conn.Getsockname()
-		}
+		err = conn.Listen(128)
 	}
 	if err != nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("listening on vsock: %w", err)
 	}
-	return &Listener{conn, bound.(*unix.SockaddrVM).Port}, nil
+	return &Listener{conn, port}, nil
 }
 
 // AcceptFrom returns the next connection from one machine. Every guest can reach every port of

@@ -68,7 +68,7 @@ func (s Share) String() string {
 // Default is the configuration of a node with no node.toml.
 func Default() Config {
 	return Config{
-		FastPath:  nodeapi.FastPath{SkipImageMap: true, DecoupledZeroing: true, AsyncDriver: true},
+		FastPath:  nodeapi.FastPath{SkipImageMap: true, DecoupledZeroing: true, AsyncDriver: true, GuestTemplates: true},
 		Timeouts:  Timeouts{Start: 60 * time.Second, Call: 30 * time.Second},
 		HugePages: Share{Percent: 70},
 		Guest:     Guest{DefaultMemory: 256 * spelling.MiB, DefaultVCPUs: 1},
@@ -81,6 +81,7 @@ func (c Config) String() string {
 skip_image_map = %t
 decoupled_zeroing = %t
 async_driver = %t
+guest_templates = %t
 
 [timeouts]
 start = %q
@@ -93,7 +94,7 @@ huge_pages = %q
 default_memory = %q
 default_vcpus = %d
 memory_allowance = %q
-`, c.FastPath.SkipImageMap, c.FastPath.DecoupledZeroing, c.FastPath.AsyncDriver,
+`, c.FastPath.SkipImageMap, c.FastPath.DecoupledZeroing, c.FastPath.AsyncDriver, c.FastPath.GuestTemplates,
 		c.Timeouts.Start, c.Timeouts.Call, c.HugePages,
 		spelling.FormatSize(c.Guest.DefaultMemory), c.Guest.DefaultVCPUs, spelling.FormatSize(c.Guest.MemoryAllowance))
 	for _, pool := range c.Pools {

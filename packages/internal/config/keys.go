@@ -31,6 +31,7 @@ func tables(c *Config, pool *Pool) []table {
 			switchKey("skip_image_map", &c.FastPath.SkipImageMap),
 			switchKey("decoupled_zeroing", &c.FastPath.DecoupledZeroing),
 			switchKey("async_driver", &c.FastPath.AsyncDriver),
+			switchKey("guest_templates", &c.FastPath.GuestTemplates),
 		}},
 		{"timeouts", []key{durationKey("start", &c.Timeouts.Start), durationKey("call", &c.Timeouts.Call)}},
 		{"memory", []key{shareKey("huge_pages", &c.HugePages)}},

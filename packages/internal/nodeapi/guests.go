@@ -53,6 +53,7 @@ type FastPath struct {
 	SkipImageMap     bool `json:"skip_image_map"`
 	DecoupledZeroing bool `json:"decoupled_zeroing"`
 	AsyncDriver      bool `json:"async_driver"`
+	GuestTemplates   bool `json:"guest_templates"`
 }
 
 // LaunchedRequest names a sandbox's VMM.

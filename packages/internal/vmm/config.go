@@ -3,11 +3,11 @@ package vmm
 import (
 	"fmt"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/spelling"
 )
 
 const (
@@ -24,6 +24,7 @@ const (
 	vsockDescriptor
 	monitorDescriptor
 	consoleDescriptor
+	stateDescriptor
 	descriptorCount
 )
 
@@ -38,8 +39,10 @@ type Config struct {
 	VCPUs  int
 	// FileServer is a socket that is connected to virtiofsd.
 	FileServer *os.File
-	// ReadyPort is the host's vsock port to which the agent reports.
-	ReadyPort uint32
+	// State is the file that Save writes, or that Restore reads.
+	State *os.File
+	// Restored makes a guest that does not boot, and waits for Restore.
+	Restored bool
 	// Devices are the host's PCI addresses of the devices to pass through.
 	Devices []string
 	// SkipImageMap leaves the guest's root out of the IOMMU map.
@@ -53,9 +56,8 @@ func CheckDevices(addresses []string) error {
 	if len(addresses) > MaxDevices {
 		return fmt.Errorf("a pod can have %d devices, and this one has %d", MaxDevices, len(addresses))
 	}
-	pciAddress := regexp.MustCompile(`^[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
 	for _, address := range addresses {
-		if !pciAddress.MatchString(address) {
+		if spelled, ok := spelling.PCIAddress(address); !ok || spelled != address {
 			return fmt.Errorf("%q is not a PCI address", address)
 		}
 	}
@@ -79,14 +81,13 @@ func onOff(on bool) string {
 	return "off"
 }
 
-func (c Config) kernelArguments() string {
+func kernelArguments() string {
 	return strings.Join([]string{
 		"root=/dev/pmem0 rootfstype=erofs rootflags=dax=always rootwait ro init=/usr/bin/fastiov-agent",
 		// A panic resets the machine, and QEMU then quits.
 		"console=ttyS0 loglevel=4 panic=-1 reboot=t",
 		// Each of these spares the boot a probe, a wait or memory that no device here needs.
 		"no_timer_check tsc=reliable noreplace-smp pci=lastbus=0,noearly swiotlb=noforce rcupdate.rcu_expedited=1",
-		fmt.Sprintf("%s=%d", agentapi.ReadyPortVariable, c.ReadyPort),
 	}, " ")
 }
 
@@ -102,8 +103,16 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 	add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny")
 	add("-L", firmware)
 	add("-bios", "qboot.rom")
-	add("-kernel", kernel)
-	add("-append", "%s", c.kernelArguments())
+	if c.Restored {
+		// -kernel brings this loader, and so the saved state has it.
+		add("-option-rom", "pvh.bin")
+		add("-incoming", "defer")
+	} else {
+		add("-kernel", kernel)
+		add("-append", "%s", kernelArguments())
+	}
+	// A guest is saved stopped, and its copies must run.
+	add("-global", "migration.store-global-state=off")
 
 	add("-m", "size=%dB,maxmem=%dB", c.Memory.size, c.Memory.size+imageSize)
 	add("-object", "memory-backend-file,id=ram,mem-path=/proc/self/fd/%d,size=%d,share=on,dump=off", memoryDescriptor, c.Memory.size)

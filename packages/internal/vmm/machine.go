@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"fastiov/packages/internal/agentapi"
 )
 
 // Machine is a running QEMU.
@@ -19,12 +21,14 @@ type Machine struct {
 	ContextID uint32
 	// Console holds the end of what the guest has printed.
 	Console *Tail
+	// Reports is the port that the agent calls. Close it once the agent has.
+	Reports *agentapi.Listener
 	devices int
 	monitor *monitor
 }
 
-// Launch starts QEMU in a group. The guest boots at once.
-func Launch(group *Group, config Config) (*Machine, error) {
+// Launch starts QEMU in a group.
+func Launch(group *Group, config Config) (_ *Machine, err error) {
 	image, err := os.Stat(rootImage)
 	if err != nil {
 		return nil, err
@@ -34,6 +38,15 @@ func Launch(group *Group, config Config) (*Machine, error) {
 		return nil, err
 	}
 	defer vhost.Close()
+	reports, err := agentapi.Listen(contextID)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = reports.Close()
+		}
+	}()
 	monitor, theirMonitor, err := socketPair()
 	if err != nil {
 		return nil, err
@@ -48,24 +61,25 @@ func Launch(group *Group, config Config) (*Machine, error) {
 	files := make([]*os.File, descriptorCount)
 	files[memoryDescriptor], files[fileServerDescriptor] = config.Memory.file, config.FileServer
 	files[vsockDescriptor], files[monitorDescriptor], files[consoleDescriptor] = vhost, theirMonitor, theirConsole
+	files[stateDescriptor] = config.State
 	process, err := group.Start(qemuProgram, config.arguments(contextID, image.Size()), files[firstDescriptor:])
 	if err != nil {
 		return nil, errors.Join(err, monitor.Close(), console.Close())
 	}
-	return &Machine{process, contextID, Follow(console), len(config.Devices), newMonitor(monitor)}, nil
+	return &Machine{process, contextID, Follow(console), reports, len(config.Devices), newMonitor(monitor)}, nil
 }
 
 // WaitRunning returns once QEMU has built the machine, and opened its devices.
 func (m *Machine) WaitRunning(ctx context.Context) error {
-	return m.explain(ctx, m.monitor.execute(ctx, "qmp_capabilities", nil))
+	return m.execute(ctx, "qmp_capabilities", nil, nil)
 }
 
 // MapForDMA makes the map that Config.DeferDMAMap left out. Call it after WaitRunning.
 func (m *Machine) MapForDMA(ctx context.Context) error {
 	for i := range m.devices {
 		property := map[string]any{"path": "/machine/peripheral/" + deviceID(i), "property": "x-dma-map", "value": true}
-		if err := m.monitor.execute(ctx, "qom-set", property); err != nil {
-			return m.explain(ctx, err)
+		if err := m.execute(ctx, "qom-set", property, nil); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -75,8 +89,9 @@ func (m *Machine) MapForDMA(ctx context.Context) error {
 // and a guest can cause those at will.
 func (m *Machine) CloseMonitor() { _ = m.monitor.conn.Close() }
 
-// explain replaces a broken connection by the reason why QEMU quit.
-func (m *Machine) explain(ctx context.Context, err error) error {
+// execute runs a command, and replaces a broken connection by the reason why QEMU quit.
+func (m *Machine) execute(ctx context.Context, command string, arguments, reply any) error {
+	err := m.monitor.execute(ctx, command, arguments, reply)
 	if !errors.Is(err, errMonitorClosed) {
 		return err
 	}
@@ -99,8 +114,9 @@ func (m *Machine) Failure() error {
 }
 
 // claimContextID picks an address at random, so that a late call never reaches another pod's guest.
+// It also numbers the port to which the guest reports, so it is above the reserved ports.
 func claimContextID() (*os.File, uint32, error) {
-	const setGuestCID, firstGuest = 0x4008af60, 3
+	const setGuestCID, firstGuest = 0x4008af60, agentapi.Port + 1
 	vhost, err := os.OpenFile("/dev/vhost-vsock", os.O_RDWR, 0)
 	if err != nil {
 		return nil, 0, err

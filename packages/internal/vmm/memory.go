@@ -39,6 +39,19 @@ func NewMemory(size int64) (*Memory, error) {
 	return &Memory{file, size}, nil
 }
 
+// NewPlainMemory is for a guest that no pod will use. It takes ordinary pages, as they are touched.
+func NewPlainMemory(size int64) (*Memory, error) {
+	fd, err := unix.MemfdCreate("template", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("creating the guest's memory: %w", err)
+	}
+	file := os.NewFile(uintptr(fd), "guest memory")
+	if err := file.Truncate(size); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &Memory{file, size}, nil
+}
+
 // Fill brings in, from a NUMA node, every page that the guest has not touched yet.
 // It holds hugetlb's fault mutex, for which a vCPU may wait, so it must keep its priority.
 func (m *Memory) Fill(ctx context.Context, node int) error {

@@ -29,8 +29,9 @@ func newMonitor(conn io.ReadWriteCloser) *monitor {
 	return &monitor{conn: conn, messages: bufio.NewScanner(conn)}
 }
 
-// execute runs a command. If ctx ends first, the monitor is closed: its next reply would be this one's.
-func (m *monitor) execute(ctx context.Context, command string, arguments any) error {
+// execute runs a command, and decodes its reply unless that is nil.
+// If ctx ends first, the monitor is closed: its next reply would be this one's.
+func (m *monitor) execute(ctx context.Context, command string, arguments, reply any) error {
 	defer context.AfterFunc(ctx, func() { _ = m.conn.Close() })()
 	if !m.greeted {
 		if _, err := m.next(); err != nil {
@@ -51,6 +52,8 @@ func (m *monitor) execute(ctx context.Context, command string, arguments any) er
 			return err
 		case message.Error != nil:
 			return fmt.Errorf("QEMU refused %s: %s", command, message.Error.Description)
+		case message.Return != nil && reply != nil:
+			return json.Unmarshal(message.Return, reply)
 		case message.Return != nil:
 			return nil
 		}

@@ -11,8 +11,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// AnyNode leaves the choice of a NUMA node to the kernel.
+const AnyNode = -1
+
 // onNode runs work on a thread that is tied to a NUMA node. A process that it starts inherits that.
 func onNode(node int, work func() error) error {
+	if node == AnyNode {
+		return work()
+	}
 	result := make(chan error, 1)
 	go func() {
 		// Never unlocked, so that the thread ends with this goroutine.

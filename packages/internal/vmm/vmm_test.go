@@ -66,14 +66,14 @@ func monitorThatAnswers(answer string) *monitor {
 
 func TestTheMonitorLooksPastEventsForItsAnswer(t *testing.T) {
 	const event = `{"event": "RTC_CHANGE"}` + "\r\n"
-	if err := monitorThatAnswers(event+`{"return": {}}`+"\r\n").execute(t.Context(), "qom-set", nil); err != nil {
+	if err := monitorThatAnswers(event+`{"return": {}}`+"\r\n").execute(t.Context(), "qom-set", nil, nil); err != nil {
 		t.Error(err)
 	}
-	err := monitorThatAnswers(event+`{"error": {"desc": "cannot pin"}}`+"\r\n").execute(t.Context(), "qom-set", nil)
+	err := monitorThatAnswers(event+`{"error": {"desc": "cannot pin"}}`+"\r\n").execute(t.Context(), "qom-set", nil, nil)
 	if err == nil || !strings.Contains(err.Error(), "cannot pin") {
 		t.Errorf("got %v", err)
 	}
-	if err := monitorThatAnswers(event).execute(t.Context(), "qom-set", nil); !errors.Is(err, errMonitorClosed) {
+	if err := monitorThatAnswers(event).execute(t.Context(), "qom-set", nil, nil); !errors.Is(err, errMonitorClosed) {
 		t.Errorf("got %v", err)
 	}
 }

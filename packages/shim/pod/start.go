@@ -1,26 +1,23 @@
 package pod
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"fastiov/packages/internal/agentapi"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/internal/vmm"
-	"fastiov/packages/shim/share"
 )
 
 // Start boots a pod's guest. After a failure, everything has been given back.
 //
-//	admit ┬ virtiofsd, vmm ─ boot ┬ setup ─ (Start returns; containers are created) ┬ workload
+//	admit ┬ virtiofsd, vmm ┬ boot ┬ setup ─ (Start returns; containers are created) ┬ workload
+//	      ├ template ──────┘      │                                                 │
 //	      └ fill ─────────────────┴ dma-map ─ vf-driver ─ network ──────────────────┘
 func Start(ctx context.Context, id, bundle string, config *cri.PodSandboxConfig) (*Pod, error) {
 	groupPath, err := vmm.GroupPath(config.GetLinux().GetCgroupParent(), id)
@@ -106,80 +103,6 @@ func (p *Pod) boot(ctx context.Context, config *cri.PodSandboxConfig) (err error
 		_, err := Call(ctx, p, agentapi.Setup, identity)
 		return err
 	})
-}
-
-// bootMachine returns once the agent has reported.
-func (p *Pod) bootMachine(ctx context.Context, deferDMAMap bool) error {
-	ready, err := agentapi.Listen(unix.VMADDR_PORT_ANY)
-	if err != nil {
-		return err
-	}
-	defer ready.Close()
-	config := vmm.Config{
-		Memory: p.memory, VCPUs: p.grant.VCPUs, ReadyPort: ready.Port,
-		SkipImageMap: p.grant.FastPath.SkipImageMap, DeferDMAMap: deferDMAMap,
-	}
-	for _, device := range p.grant.Devices {
-		config.Devices = append(config.Devices, device.Address)
-	}
-	if err := errors.Join(vmm.CheckDevices(config.Devices), p.Group.Create(p.grant.MemoryBytes)); err != nil {
-		return err
-	}
-
-	var fileServer *vmm.Process
-	err = p.stage("virtiofsd", func() (err error) {
-		if p.Share, err = share.New(p.bundle); err == nil {
-			fileServer, config.FileServer, err = p.Share.Serve(p.Group)
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if err := p.stage("vmm", func() error { return p.launch(ctx, config, fileServer) }); err != nil {
-		return err
-	}
-	return p.stage("boot", func() error {
-		conn, err := ready.AcceptFrom(ctx, p.machine.ContextID)
-		if err == nil {
-			return conn.Close()
-		}
-		if ctx.Err() != nil && p.Cause() == nil {
-			return fmt.Errorf("%w; its console ends with %q", context.Cause(ctx), p.machine.Console)
-		}
-		return cmp.Or(p.Cause(), err)
-	})
-}
-
-func (p *Pod) launch(ctx context.Context, config vmm.Config, fileServer *vmm.Process) (err error) {
-	p.machine, err = vmm.Launch(p.Group, config)
-	_ = config.FileServer.Close()
-	if err != nil {
-		return err
-	}
-	go p.watch(fileServer)
-	if _, err := nodeapi.Launched.Call(ctx, nodeapi.Dial, nodeapi.LaunchedRequest{SandboxID: p.ID, VMMPID: p.machine.PID}); err != nil {
-		return cmp.Or(p.Cause(), err)
-	}
-	if !config.DeferDMAMap {
-		defer p.machine.CloseMonitor()
-	}
-	return p.machine.WaitRunning(ctx)
-}
-
-// watch ends the pod when either of its processes ends.
-func (p *Pod) watch(fileServer *vmm.Process) {
-	select {
-	case <-fileServer.Exited:
-		// It quits cleanly when QEMU hangs up, and then QEMU's end is the news.
-		if !fileServer.Succeeded() {
-			p.end(fileServer.Failure())
-			return
-		}
-		<-p.machine.Exited
-	case <-p.machine.Exited:
-	}
-	p.end(p.machine.Failure())
 }
 
 // startNetwork makes the deferred DMA map, if filled is set, and then brings the devices up.

@@ -7,7 +7,6 @@ package share
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 
@@ -15,10 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fastiov/packages/internal/agentapi"
-	"fastiov/packages/internal/vmm"
 )
-
-const virtiofsd = "/usr/libexec/virtiofsd"
 
 // Share is one pod's folder. The shim mounts under staging. The guest gets view, the same folder
 // read-only, so it can write in a volume but never swap a mount point for a link into the host.
@@ -41,38 +37,8 @@ func New(folder string) (*Share, error) {
 	return s, nil
 }
 
-// Serve starts virtiofsd, and returns the VMM's connection to it. Nobody has to wait for it to listen.
-func (s *Share) Serve(group *vmm.Group) (*vmm.Process, *os.File, error) {
-	// The bundle's path is too long for a socket's address, but it is the working directory.
-	address := &net.UnixAddr{Name: "virtiofs.sock"}
-	listener, err := net.ListenUnix("unix", address)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer listener.Close()
-	conn, err := net.DialUnix("unix", nil, address)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer conn.Close()
-	listening, err := listener.File()
-	if err != nil {
-		return nil, nil, err
-	}
-	defer listening.Close()
-	if err := unix.SetNonblock(int(listening.Fd()), false); err != nil {
-		return nil, nil, err
-	}
-	server, err := group.Start(virtiofsd, []string{
-		"--fd=3", "--shared-dir", s.view, "--sandbox=namespace", "--modcaps=-mknod",
-		"--cache=auto", "--xattr", "--inode-file-handles=never", "--log-level=error",
-	}, []*os.File{listening})
-	if err != nil {
-		return nil, nil, err
-	}
-	connected, err := conn.File()
-	return server, connected, err
-}
+// View is the folder to serve to the guest.
+func (s *Share) View() string { return s.view }
 
 // AddRoot mounts a container's root, and returns its path in the guest.
 func (s *Share) AddRoot(container string, mounts []mount.Mount) (string, error) {

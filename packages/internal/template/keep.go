@@ -1,0 +1,118 @@
+package template
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Budget is how much memory all templates may hold. Those that were used longest ago go first.
+const Budget = 256 << 20
+
+// Serve answers requests until there are none. save fills a template's empty files. If it fails,
+// that is recorded, and guests of the shape go on booting.
+func (s Store) Serve(save func(Shape, *Template) error) error {
+	for {
+		requests, err := os.ReadDir(s.requests())
+		if len(requests) == 0 {
+			return ignoreMissing(err)
+		}
+		for _, request := range requests {
+			if shape, ok := parseShape(request.Name()); ok {
+				err = s.make(shape, save)
+			}
+			// A request that stayed would have systemd start this again without end.
+			if err = errors.Join(err, os.RemoveAll(filepath.Join(s.requests(), request.Name()))); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func parseShape(name string) (shape Shape, ok bool) {
+	_, err := fmt.Sscanf(name, shapeFormat, &shape.MemoryBytes, &shape.VCPUs)
+	shape.MemoryBytes <<= 20
+	return shape, err == nil && shape.String() == name && shape.MemoryBytes > 0 && shape.MemoryBytes <= MaxMemory && shape.VCPUs > 0
+}
+
+func (s Store) make(shape Shape, save func(Shape, *Template) error) error {
+	folder, err := s.folderOf(shape)
+	if err != nil || isSettled(folder) {
+		return err
+	}
+	draft := filepath.Join(s.Folder, "draft")
+	if err := errors.Join(os.RemoveAll(draft), os.Mkdir(draft, 0o700), os.MkdirAll(filepath.Dir(folder), 0o700)); err != nil {
+		return err
+	}
+	made, err := open(draft, os.O_RDWR|os.O_CREATE)
+	if err != nil {
+		return err
+	}
+	defer made.Close()
+	if failure := save(shape, made); failure != nil {
+		if err := made.Condemn(failure); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(os.RemoveAll(folder), os.Chtimes(draft, time.Time{}, time.Now()), os.Rename(draft, folder)); err != nil {
+		return err
+	}
+	return s.trim(Budget)
+}
+
+func (s Store) trim(budget int64) error {
+	entries, err := s.List()
+	for _, entry := range entries {
+		if budget -= entry.Bytes; budget < 0 {
+			err = errors.Join(err, os.RemoveAll(entry.folder))
+		}
+	}
+	return err
+}
+
+// Entry describes a template, or the failure to make one.
+type Entry struct {
+	Shape   Shape
+	Bytes   int64
+	Failure string
+	used    time.Time
+	folder  string
+}
+
+// List returns the entries, beginning with the one that was used last.
+func (s Store) List() (entries []Entry, err error) {
+	folders, err := os.ReadDir(filepath.Join(s.Folder, "made"))
+	for _, folder := range folders {
+		info, err := folder.Info()
+		if err != nil {
+			continue
+		}
+		entry := Entry{used: info.ModTime(), folder: filepath.Join(s.Folder, "made", folder.Name())}
+		entry.Shape, _ = parseShape(folder.Name()[:max(strings.LastIndex(folder.Name(), "-"), 0)])
+		failure, _ := os.ReadFile(filepath.Join(entry.folder, failureFile))
+		entry.Failure = string(failure)
+		for _, name := range []string{memoryFile, devicesFile, failureFile} {
+			var file syscall.Stat_t
+			if syscall.Stat(filepath.Join(entry.folder, name), &file) == nil {
+				entry.Bytes += file.Blocks * 512
+			}
+		}
+		entries = append(entries, entry)
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(b.used.Compare(a.used), strings.Compare(a.folder, b.folder)) })
+	return entries, ignoreMissing(err)
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,61 @@
+package vmm
+
+import (
+	"context"
+	"fmt"
+	"hash/fnv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// stateAddress is Config.State, as QEMU's migration names it.
+var stateAddress = map[string]any{"uri": fmt.Sprintf("file:/proc/self/fd/%d", stateDescriptor)}
+
+// Fingerprint changes with the files that a saved guest depends on.
+func Fingerprint() (string, error) {
+	hash := fnv.New32a()
+	for _, path := range []string{qemuProgram, kernel, rootImage} {
+		var file unix.Stat_t
+		if err := unix.Stat(path, &file); err != nil {
+			return "", fmt.Errorf("%s: %w", path, err)
+		}
+		_, _ = fmt.Fprintln(hash, file.Ino, file.Size, file.Mtim)
+	}
+	return fmt.Sprintf("%08x", hash.Sum32()), nil
+}
+
+// Save stops the guest for good, and writes all of it but its memory to Config.State.
+func (m *Machine) Save(ctx context.Context) error {
+	if err := m.execute(ctx, "stop", nil, nil); err != nil {
+		return err
+	}
+	if err := m.migrate(ctx, "migrate"); err != nil {
+		return err
+	}
+	for {
+		var progress struct {
+			Status string `json:"status"`
+			Error  string `json:"error-desc"`
+		}
+		if err := m.execute(ctx, "query-migrate", nil, &progress); err != nil || progress.Status == "completed" {
+			return err
+		}
+		if progress.Status == "failed" {
+			return fmt.Errorf("QEMU could not save the guest: %s", progress.Error)
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+// Restore lets a guest with Config.Restored go on from Config.State. Its memory must be in place.
+// QEMU quits if it can't read the state.
+func (m *Machine) Restore(ctx context.Context) error { return m.migrate(ctx, "migrate-incoming") }
+
+func (m *Machine) migrate(ctx context.Context, command string) error {
+	leaveMemoryOut := map[string]any{"capabilities": []any{map[string]any{"capability": "x-ignore-shared", "state": true}}}
+	if err := m.execute(ctx, "migrate-set-capabilities", leaveMemoryOut, nil); err != nil {
+		return err
+	}
+	return m.execute(ctx, command, stateAddress, nil)
+}
