@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -14,6 +16,7 @@ import (
 	"fastiov/packages/agent/network"
 	"fastiov/packages/agent/reaper"
 	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/quiet"
 	"fastiov/packages/internal/rpc"
 )
 
@@ -35,7 +38,10 @@ func serve() error {
 	if err := boot.MountKernelFileSystems(); err != nil {
 		return err
 	}
-	if err := boot.QuietRuntime(); err != nil {
+	// In a guest, each timer is two exits to the host. With a spare processor, no call needs
+	// the monitor to get past another's system call.
+	runtime.GOMAXPROCS(2)
+	if err := quiet.Monitor(10 * time.Millisecond); err != nil {
 		return err
 	}
 	listener, err := agentapi.Listen(agentapi.Port)
@@ -46,7 +52,7 @@ func serve() error {
 	server := methods(set)
 	err = boot.Report(ctx, func(welcome agentapi.Welcome) error {
 		network.LoadDriversAhead(welcome.DeviceAliases)
-		return nil
+		return set.Rehearse()
 	})
 	if err != nil {
 		return err

@@ -9,10 +9,13 @@ import (
 
 	"fastiov/packages/cni/internal/plugin"
 	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/quiet"
 	"fastiov/packages/internal/timeline"
 )
 
 func main() {
+	// These only spare the node work, so a failure is no reason to fail a pod.
+	_, _ = quiet.Monitor(quiet.Slack), quiet.Children()
 	p := plugin.Plugin{
 		Dial:     nodeapi.Dial,
 		Timeline: timeline.Of,

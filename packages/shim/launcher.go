@@ -19,6 +19,7 @@ import (
 	"github.com/containerd/containerd/v2/pkg/shim"
 
 	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/quiet"
 	"fastiov/packages/shim/pod"
 	"fastiov/packages/shim/service"
 )
@@ -36,6 +37,7 @@ func (l launcher) Info(context.Context, io.Reader) (*types.RuntimeInfo, error) {
 }
 
 func (launcher) Start(ctx context.Context, params *bootstrap.BootstrapParams) (*bootstrap.BootstrapResult, error) {
+	collectLazily()
 	id, containerd := params.GetInstanceID(), params.GetContainerdGrpcAddress()
 	if err := nodeapi.CheckID(id); err != nil {
 		return nil, err
@@ -76,6 +78,9 @@ func spawn(ctx context.Context, address string, arguments ...string) error {
 	command.ExtraFiles = []*os.File{socket}
 	// The shim mostly waits. A second processor would only add wake-ups between its threads.
 	command.Env = append(os.Environ(), "GOMAXPROCS=1")
+	if err := quiet.Children(); err != nil {
+		return errors.Join(err, listener.Close())
+	}
 	// The mount namespace is for package share.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Cloneflags: syscall.CLONE_NEWNS}
 	if err := command.Start(); err != nil {

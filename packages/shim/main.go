@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"runtime/debug"
 
 	"github.com/containerd/containerd/v2/pkg/shim"
 	"github.com/containerd/containerd/v2/pkg/shutdown"
@@ -26,7 +27,12 @@ func main() {
 	})
 }
 
+// collectLazily overrides containerd's shim package, which would collect garbage several times in each start.
+// That package also frees memory twice a minute, so an idle shim stays small.
+func collectLazily() { debug.SetGCPercent(200) }
+
 func newService(init *plugin.InitContext) (any, error) {
+	collectLazily()
 	// QEMU must not inherit the socket on which containerd gives orders.
 	unix.CloseOnExec(listenerDescriptor)
 	publisher, err := init.GetByID(plugins.EventPlugin, "publisher")

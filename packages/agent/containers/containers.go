@@ -36,6 +36,14 @@ func NewSet(children *reaper.Reaper) *Set {
 	}
 }
 
+// Rehearse does once, in a template, what the first container of each copy would wait for.
+func (s *Set) Rehearse() error {
+	if err := os.WriteFile("/sys/fs/cgroup/cgroup.subtree_control", []byte("+cpu +cpuset +memory +pids"), 0); err != nil {
+		return err
+	}
+	return s.crun.run(nil, "list")
+}
+
 func bundleOf(id agentapi.ContainerID) string { return filepath.Join("/run/bundles", string(id)) }
 
 func cgroupFile(id agentapi.ContainerID, name string) string {
