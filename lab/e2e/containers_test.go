@@ -83,6 +83,24 @@ func TestContainersOfOnePod(t *testing.T) {
 		expectEqual(t, "its mounts in the shim", sh(t, "grep -c %s /proc/%d/mountinfo || true", container, guestOf(t, pod.id).ShimPID), "0")
 	})
 
+	t.Run("read an unchanged file from the host once, and see any change at the next open", func(t *testing.T) {
+		// The guest trusts only a change time that is some seconds old.
+		file := sh(t, "file=$(mktemp); head -c 4M /dev/zero >$file; sleep 4; echo $file")
+		container := pod.run(t, "exec sleep inf", object{"mounts": []object{{"host_path": file, "container_path": "/data"}}})
+		mibServed := func() int {
+			const served = `sum=0; for pid in $(</sys/fs/cgroup/fastiov/fastiov-%s/cgroup.procs); do
+				grep -qx qemu /proc/$pid/comm || sum=$((sum + $(sed -n 's/^rchar: //p' /proc/$pid/io))); done; echo $((sum >> 20))`
+			return number(t, served, pod.id)
+		}
+		before := mibServed()
+		execIn(t, container, "for i in 1 2 3 4; do cat /data >/dev/null; done")
+		if mib := mibServed() - before; mib < 4 || mib >= 8 {
+			t.Errorf("the host served %d MiB of a file of 4", mib)
+		}
+		sh(t, "time=$(stat -c %%y %s); printf changed | dd of=%[1]s conv=notrunc status=none; touch -d \"$time\" %[1]s", file)
+		expectEqual(t, "after a change that kept its size and its time", execIn(t, container, "head -c 7 /data"), "changed")
+	})
+
 	t.Run("run as their user, within limits that can change, and report their use", func(t *testing.T) {
 		container := pod.run(t, "head -c 8m /dev/zero >/dev/shm/ballast; id -u; exec sleep inf", object{"linux": object{
 			"resources":        object{"memory_limit_in_bytes": 32 << 20, "cpu_quota": 50000, "cpu_period": 100000},

@@ -79,11 +79,13 @@ type start struct {
 }
 
 func observeStart(t *testing.T, memoryMiB int) (s start) {
+	// Or the template's guest would be in the trace too.
+	needTemplate(t, memoryMiB)
 	var sample burst.Sample
 	s.zeroing = zeroingDuring(t, func() {
 		s.events = trace(t, func() { sample = startPods(t, 1, memoryMiB, node.PingPeer)[0] },
-			// The guest's kernel asks who its hypervisor is. Its RAM is huge pages below 2 GiB.
-			"kvm/kvm_cpuid function == 0x40000000", "iommu/map iova < 0x80000000 && size >= 0x200000", "p:reset pcie_flr")
+			// The guest's RAM is huge pages below 2 GiB.
+			"p:run kvm_arch_vcpu_ioctl_run", "iommu/map iova < 0x80000000 && size >= 0x200000", "p:reset pcie_flr")
 	})
 	s.pinnedKiB = number(t, "sed -n 's/^VmLck:\\s*\\([0-9]*\\).*/\\1/p' /proc/%d/status", guestOf(t, sample.SandboxID).VMMPID)
 	s.stages = stagesOf(t, sample)
@@ -91,7 +93,7 @@ func observeStart(t *testing.T, memoryMiB int) (s start) {
 }
 
 func (s start) guestRanBeforeMap(t *testing.T) bool {
-	ran, mapped := slices.Index(s.events, "kvm_cpuid"), slices.Index(s.events, "map")
+	ran, mapped := slices.Index(s.events, "run"), slices.Index(s.events, "map")
 	if ran < 0 || mapped < 0 {
 		t.Fatalf("the trace lacks the guest or its map: %v", s.events)
 	}
@@ -127,7 +129,8 @@ func TestWithDirtyPagesTheGuestBootsDuringTheZeroingAndOnlyItsDriverWaits(t *tes
 }
 
 func TestAContainerIsCreatedWhileTheNetworkIsLateAndRunsOnlyOnceItWorks(t *testing.T) {
-	freshNode(t, usual)
+	// A boot leaves the time to step in.
+	freshNode(t, node.Settings{NoTemplates: true})
 	// The cable is pulled after the lease, and before the guest has a driver.
 	sh(t, `echo '{"pods": 1, "memory_mib": 64, "script": "echo ran"}' | labtool burst &>/tmp/late.json &
 		until vmm=$(pidof qemu); do sleep 0.05; done; kill -STOP $vmm`)
@@ -159,6 +162,16 @@ func TestWithoutANothingIsSetUpUntilTheNetworkWorks(t *testing.T) {
 	freshNode(t, node.Settings{SynchronousDriver: true})
 	at := stagesOf(t, startPods(t, 1, 64, node.PingPeer)[0])
 	expectOrder(t, "one after the other", at["network"].End, at["setup"].Start, at["sandbox"].End, at["create"].Start)
+}
+
+func TestAPodTakesLongTurnsOnlyUntilItsWorkloadRuns(t *testing.T) {
+	freshNode(t, usual)
+	pod := runPod(t, nil)
+	guest := guestOf(t, pod.id)
+	const slices = "sed -n 's/^se.slice *: *//p' /proc/{%d,%d}/task/*/sched | sort -u"
+	expectEqual(t, "during the start", sh(t, slices, guest.VMMPID, guest.ShimPID), "100000000")
+	pod.run(t, "exec sleep inf")
+	expectEqual(t, "after it", sh(t, slices, guest.VMMPID, guest.ShimPID), sh(t, slices, 1, 1))
 }
 
 // mostOpensAtOnce opens all VFs together, and returns how many were ever inside the set's lock.

@@ -147,6 +147,7 @@ func freshNode(t *testing.T, settings node.Settings) {
 		must(t, host.Apply(bounded(t), settings))
 		current = settings
 	}
+	awaitTemplates(t)
 	before := sh(t, census)
 	t.Cleanup(func() {
 		must(t, host.RemovePods(bounded(t)))

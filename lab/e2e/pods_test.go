@@ -92,7 +92,7 @@ func TestAPodWhoseProcessIsKilledIsReportedDeadAndTheOthersGoOn(t *testing.T) {
 }
 
 func TestAStartThatIsCancelledWhileTheGuestBootsLeavesNothing(t *testing.T) {
-	freshNode(t, usual)
+	freshNode(t, node.Settings{NoTemplates: true})
 	_, script := runPodScript(t, nil)
 	// A stopped QEMU keeps the start from finishing first.
 	sh(t, "%s & until vmm=$(pidof qemu); do sleep 0.05; done; kill -STOP $vmm; kill $!; ! wait $!", script)

@@ -32,4 +32,13 @@ func TestAnUnconfiguredNodeWithTwoSocketsAndTwoPFs(t *testing.T) {
 		}
 		expectEqual(t, "sockets in use", len(sockets), 2)
 	})
+
+	t.Run("keeps its state over a reboot, and comes back with no pod's VF taken", func(t *testing.T) {
+		const state = "cat /etc/machine-id /var/lib/kept; sshd -T | sed -n 's/^hostkey //p' | xargs sha256sum"
+		before := sh(t, "echo kept >/var/lib/kept; %s", state)
+		must(t, lab.Reboot(bounded(t)))
+		expectEqual(t, "its state", sh(t, state), before)
+		expectEqual(t, "free VFs", number(t, "fastiovctl vfs | grep -cw free"), 2*vfsOfOnePF)
+		startPods(t, 1, 64, node.PingPeer)
+	})
 }

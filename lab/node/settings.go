@@ -16,6 +16,8 @@ const NetworkFile = "/etc/cni/fastiov.d/50-fastiov.conflist"
 type Settings struct {
 	// SharedDeviceSet switches L off, MapImage S, EagerZeroing D, and SynchronousDriver A.
 	SharedDeviceSet, MapImage, EagerZeroing, SynchronousDriver bool
+	// NoTemplates has each guest boot.
+	NoTemplates bool
 	// HugePages is the size of the guests' pool, or empty for the default.
 	HugePages string
 }
@@ -23,8 +25,8 @@ type Settings struct {
 // Apply gives a node with no pods its settings.
 func (n Node) Apply(ctx context.Context, settings Settings) error {
 	config := fmt.Sprintf("[timeouts]\nstart = \"10m\"\ncall = \"5m\"\n"+
-		"[fast_path]\nskip_image_map = %t\ndecoupled_zeroing = %t\nasync_driver = %t\n",
-		!settings.MapImage, !settings.EagerZeroing, !settings.SynchronousDriver)
+		"[fast_path]\nskip_image_map = %t\ndecoupled_zeroing = %t\nasync_driver = %t\nguest_templates = %t\n",
+		!settings.MapImage, !settings.EagerZeroing, !settings.SynchronousDriver, !settings.NoTemplates)
 	if settings.HugePages != "" {
 		config += fmt.Sprintf("[memory]\nhuge_pages = %q\n", settings.HugePages)
 	}
@@ -57,16 +59,17 @@ func (n Node) SetNetwork(ctx context.Context, keys map[string]any) error {
 	return err
 }
 
-// WaitIdle returns once every huge page is free and, unless fastiovd is paused, zeroed.
+// WaitIdle returns once no template is being made, and every huge page is free and, unless fastiovd is paused, zeroed.
 func (n Node) WaitIdle(ctx context.Context) error {
 	_, err := n.Run(ctx, `cd /sys/kernel/mm
 		idle() {
 			local zeroed=0 file pool=$(<hugepages/hugepages-2048kB/nr_hugepages)
+			! compgen -G '/run/fastiov/templates/wanted/*' >/dev/null || return
 			for file in fastiovd/node*/known_zero; do zeroed=$((zeroed + $(<$file))); done
 			[ $(<hugepages/hugepages-2048kB/free_hugepages) = $pool ] && [ $(<fastiovd/paused) = 1 -o $zeroed = $pool ]
 		}
 		until idle; do
-			[ $SECONDS -lt 600 ] || { echo "huge pages are still in use, or dirty" >&2; exit 1; }
+			[ $SECONDS -lt 600 ] || { echo "a template is still wanted, or huge pages are in use or dirty" >&2; exit 1; }
 			sleep 1
 		done`, nil)
 	return err

@@ -24,6 +24,7 @@ var variants = []variant{
 	{name: "no-net", noNetwork: true},
 	{name: "vanilla", settings: node.Settings{SharedDeviceSet: true, MapImage: true, EagerZeroing: true, SynchronousDriver: true}},
 	{name: "fastiov"},
+	{name: "no-template", settings: node.Settings{NoTemplates: true}},
 }
 
 // measurement is one burst, from an idle node to an idle node.
@@ -37,22 +38,27 @@ type measurement struct {
 }
 
 // measure interleaves the variants, so that a drift in the machine's speed reaches all alike.
+// Each round begins with another, or a stall that recurs once a round would always hit the same.
 func measure(ctx context.Context, host node.Node, rounds int) ([]measurement, error) {
-	fmt.Println("Warming the node's caches")
-	samples, err := host.Burst(ctx, burst.Request{Pods: 1, MemoryMiB: podMemoryMiB, Script: node.PingPeer})
-	if err := errors.Join(err, node.Failures(samples), host.RemovePods(ctx)); err != nil {
-		return nil, err
+	// The first pod has the template made, and the burst fills the caches.
+	fmt.Println("Warming the node up")
+	for _, pods := range []int{1, podsPerBurst} {
+		samples, err := host.Burst(ctx, burst.Request{Pods: pods, MemoryMiB: podMemoryMiB, Script: node.PingPeer})
+		if err := errors.Join(err, node.Failures(samples), host.RemovePods(ctx), host.WaitIdle(ctx)); err != nil {
+			return nil, err
+		}
 	}
 	var all []measurement
 	for round := 1; round <= rounds; round++ {
-		for _, variant := range variants {
+		for turn := range variants {
+			variant := variants[(turn+round-1)%len(variants)]
 			m, err := variant.measure(ctx, host)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", variant.name, err)
 			}
 			m.Round = round
 			all = append(all, m)
-			fmt.Printf("Round %d of %d, %-8s mean ready_s %.1f\n", round, rounds, variant.name+":", summarise(variant.name, []measurement{m}).Ready.Mean)
+			fmt.Printf("Round %d of %d, %-12s mean ready_s %.1f\n", round, rounds, variant.name+":", summarise(variant.name, []measurement{m}).Ready.Mean)
 			if err := node.Failures(m.Samples); err != nil {
 				fmt.Println(err)
 			}

@@ -17,12 +17,13 @@ const longestComplaint = 1024
 
 // Call asks the agent, within the node's timeout for calls.
 func Call[Request, Reply any](ctx context.Context, p *Pod, method rpc.Method[Request, Reply], in Request) (Reply, error) {
-	return callWithin(ctx, p, p.grant.CallTimeout, method, in)
+	ctx, cancel := p.bound(ctx, p.grant.CallTimeout)
+	defer cancel()
+	return call(ctx, p, method, in)
 }
 
-func callWithin[Request, Reply any](ctx context.Context, p *Pod, timeout time.Duration, method rpc.Method[Request, Reply], in Request) (Reply, error) {
-	ctx, cancel := p.bound(ctx, timeout)
-	defer cancel()
+// call needs a context that is bound to the pod.
+func call[Request, Reply any](ctx context.Context, p *Pod, method rpc.Method[Request, Reply], in Request) (Reply, error) {
 	reply, err := method.Call(ctx, p.dial, in)
 	return reply, p.explain(ctx, err)
 }

@@ -43,6 +43,7 @@ type Pod struct {
 	background sync.WaitGroup
 	// networkReady is closed once a workload may run.
 	networkReady chan struct{}
+	settled      sync.Once
 }
 
 // VMMPID returns the process id of QEMU.
@@ -139,17 +140,15 @@ func release(ctx context.Context, id, bundle string, group *vmm.Group) error {
 	return os.RemoveAll(filepath.Join(bundle, groupLink))
 }
 
-// bound returns a context that also ends with the pod, and after a timeout unless that is 0.
+// bound returns a context that also ends with the pod, and after a timeout. It sets no deadline,
+// since a socket could report that before the context had its cause.
 func (p *Pod) bound(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
 	unlink := context.AfterFunc(p.life, func() { cancel(p.Cause()) })
-	stopTimer := func() bool { return false }
-	if timeout != 0 {
-		stopTimer = time.AfterFunc(timeout, func() { cancel(fmt.Errorf("the guest did not answer within %s", timeout)) }).Stop
-	}
+	timer := time.AfterFunc(timeout, func() { cancel(fmt.Errorf("the guest did not answer within %s", timeout)) })
 	return ctx, func() {
 		unlink()
-		stopTimer()
+		timer.Stop()
 		cancel(nil)
 	}
 }

@@ -127,7 +127,7 @@ func (p *Pod) startNetwork(network agentapi.Network, filled <-chan struct{}) err
 		}
 	}
 	err := p.stage("vf-driver", func() error {
-		if _, err := callWithin(ctx, p, 0, agentapi.LoadDrivers, network); err != nil {
+		if _, err := call(ctx, p, agentapi.LoadDrivers, network); err != nil {
 			return fmt.Errorf("%w; the console ends with %q", err, p.machine.Console)
 		}
 		return nil
@@ -136,7 +136,7 @@ func (p *Pod) startNetwork(network agentapi.Network, filled <-chan struct{}) err
 		return err
 	}
 	return p.stage("network", func() error {
-		_, err := callWithin(ctx, p, 0, agentapi.ConfigureNetwork, network)
+		_, err := call(ctx, p, agentapi.ConfigureNetwork, network)
 		return err
 	})
 }

@@ -139,6 +139,7 @@ func (t tasks) startContainer(ctx context.Context, p *process) error {
 	if _, err := pod.Call(ctx, p.pod, agentapi.Start, p.id.Container); err != nil {
 		return err
 	}
+	p.pod.Settle()
 	t.publish("/tasks/start", &events.TaskStart{ContainerID: string(p.id.Container), Pid: hostPID})
 	return nil
 }

@@ -16,7 +16,7 @@ func (n Node) checkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "check", Short: "Check that the node can run pods, and say what to mend if not", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			evidence := health.Evidence{Host: n.Host, ConfigPath: n.ConfigPath}
+			evidence := health.Evidence{Host: n.Host, ConfigPath: n.ConfigPath, Templates: n.Templates}
 			evidence.Config, evidence.ConfigErr = config.InForce(n.ConfigPath, n.LastGoodPath)
 			evidence.Node, evidence.DaemonErr = n.describe(cmd.Context())
 			checks := evidence.Checks()

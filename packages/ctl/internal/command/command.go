@@ -19,6 +19,7 @@ import (
 	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
+	"fastiov/packages/internal/template"
 	"fastiov/packages/internal/timeline"
 )
 
@@ -26,6 +27,7 @@ import (
 type Node struct {
 	Dial                                rpc.Dialer
 	Host                                device.Host
+	Templates                           template.Store
 	Timeline                            func(sandboxID string) timeline.Record
 	ConfigPath, LastGoodPath, OSRelease string
 }

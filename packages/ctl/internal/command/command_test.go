@@ -16,6 +16,7 @@ import (
 	"fastiov/packages/internal/device/devicetest"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
+	"fastiov/packages/internal/template"
 	"fastiov/packages/internal/timeline"
 )
 
@@ -52,6 +53,7 @@ func newRig(t *testing.T) *rig {
 			return near, nil
 		},
 		Host:       r.machine.Host(),
+		Templates:  template.Store{Folder: folder},
 		Timeline:   func(id string) timeline.Record { return timeline.Record(filepath.Join(folder, id)) },
 		ConfigPath: filepath.Join(folder, "node.toml"), LastGoodPath: filepath.Join(folder, "good"), OSRelease: filepath.Join(folder, "os-release"),
 	}

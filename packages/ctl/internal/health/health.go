@@ -2,6 +2,7 @@
 package health
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/spelling"
+	"fastiov/packages/internal/template"
 )
 
 // Check is one verdict. The detail of a failure gives its cause, and its remedy where there is one.
@@ -28,6 +30,7 @@ type Evidence struct {
 	ConfigErr  error
 	Node       nodeapi.Node
 	DaemonErr  error
+	Templates  template.Store
 }
 
 // Checks returns the verdicts, causes before their effects.
@@ -44,7 +47,7 @@ func (e Evidence) Checks() []Check {
 	if e.DaemonErr != nil {
 		return checks
 	}
-	return append(checks, e.pools(), e.vfs(), e.hugePages())
+	return append(checks, e.pools(), e.vfs(), e.hugePages(), e.templates())
 }
 
 func verdict(name, good string, err error) Check {
@@ -124,4 +127,19 @@ func (e Evidence) hugePages() Check {
 		problems = []string{fmt.Sprintf("%s is too little for any guest: raise memory.huge_pages in %s", spelling.FormatSize(memory.TotalBytes), e.ConfigPath)}
 	}
 	return verdict("huge-pages", fmt.Sprintf("%s free of %s", spelling.FormatSize(memory.FreeBytes), spelling.FormatSize(memory.TotalBytes)), lines(problems))
+}
+
+// templates passes even if one failed, since pods then boot.
+func (e Evidence) templates() Check {
+	entries, err := e.Templates.List()
+	var ready, failed []string
+	for _, entry := range entries {
+		if entry.Failure == "" {
+			ready = append(ready, entry.Shape.String())
+		} else {
+			failed = append(failed, fmt.Sprintf("guests of %s boot, since their template failed: %s", entry.Shape, entry.Failure))
+		}
+	}
+	summary := "ready: " + cmp.Or(strings.Join(ready, ", "), "none")
+	return verdict("templates", strings.Join(append([]string{summary}, failed...), "\n"), err)
 }

@@ -1,0 +1,143 @@
+package template
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+)
+
+var small, large = Shape{64 << 20, 1}, Shape{512 << 20, 2}
+
+// rig is a store whose templates hold their shape's name.
+type rig struct {
+	Store
+	t           *testing.T
+	fingerprint string
+	failure     error
+	saved       []Shape
+}
+
+func newRig(t *testing.T) *rig {
+	r := &rig{t: t, fingerprint: "a"}
+	r.Store = Store{t.TempDir(), func() (string, error) { return r.fingerprint, nil }}
+	return r
+}
+
+func (r *rig) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *rig) serve() {
+	r.t.Helper()
+	r.must(r.Serve(func(shape Shape, files *Template) error {
+		r.saved = append(r.saved, shape)
+		_, err := files.Memory.WriteString(shape.String())
+		return errors.Join(err, r.failure)
+	}))
+	if left, _ := os.ReadDir(r.requests()); len(left) > 0 {
+		r.t.Errorf("requests are left: %v", left)
+	}
+}
+
+func (r *rig) find(shape Shape) *Template {
+	r.t.Helper()
+	found, err := r.Find(shape)
+	r.must(err)
+	if found != nil {
+		r.t.Cleanup(func() { _ = found.Close() })
+	}
+	return found
+}
+
+func (r *rig) expectSaved(want ...Shape) {
+	r.t.Helper()
+	if !slices.Equal(r.saved, want) {
+		r.t.Errorf("saved %v, want %v", r.saved, want)
+	}
+}
+
+func (r *rig) age(shape Shape, name string, by time.Duration) {
+	folder, _ := r.folderOf(shape)
+	r.must(os.Chtimes(filepath.Join(folder, name), time.Time{}, time.Now().Add(-by)))
+}
+
+func TestManyMissesMakeOneTemplateOfThatShapeAlone(t *testing.T) {
+	r := newRig(t)
+	if r.find(large) != nil || r.find(large) != nil {
+		t.Fatal("found a template in an empty store")
+	}
+	r.serve()
+	r.expectSaved(large)
+	if text, _ := io.ReadAll(r.find(large).Memory); string(text) != "512MiB-2vcpu" {
+		t.Errorf("the template holds %q", text)
+	}
+	if r.find(Shape{large.MemoryBytes, 1}) != nil {
+		t.Error("a template served another number of vCPUs")
+	}
+}
+
+func TestATemplateOfOtherProgramsIsNotUsed(t *testing.T) {
+	r := newRig(t)
+	r.find(small)
+	r.serve()
+	if r.fingerprint = "b"; r.find(small) != nil {
+		t.Error("found the old template")
+	}
+}
+
+func TestAFailureIsReportedAndTriedAgainOnlyLater(t *testing.T) {
+	r := newRig(t)
+	r.failure = errors.New("no clock")
+	for range 2 {
+		if r.find(small) != nil {
+			t.Fatal("found a template that failed")
+		}
+		r.serve()
+	}
+	r.expectSaved(small)
+	if entries, _ := r.List(); len(entries) != 1 || entries[0].Shape != small || entries[0].Failure != "no clock" {
+		t.Errorf("listed %+v", entries)
+	}
+
+	r.failure = nil
+	r.age(small, failureFile, retryAfter)
+	r.find(small)
+	if r.serve(); r.find(small) == nil {
+		t.Error("there is no template after the wait")
+	}
+}
+
+func TestOddRequestsAreDropped(t *testing.T) {
+	r := newRig(t)
+	r.must(errors.Join(r.Request(Shape{MaxMemory + 2<<20, 1}), os.MkdirAll(r.requests(), 0o700)))
+	for _, name := range []string{"x", "0MiB-1vcpu", "64MiB-0vcpu", "64MiB-1vcpu,x", "8192MiB-1vcpu"} {
+		r.must(os.WriteFile(filepath.Join(r.requests(), name), nil, 0o600))
+	}
+	r.serve()
+	r.expectSaved()
+}
+
+func TestOverBudgetTheTemplateUsedLongestAgoGoesAndStaysWholeForItsUser(t *testing.T) {
+	r := newRig(t)
+	r.must(errors.Join(r.Request(small), r.Request(large)))
+	r.serve()
+	inUse := r.find(large)
+	r.age(small, ".", time.Hour)
+	r.age(large, ".", time.Minute)
+	r.find(small)
+	entries, err := r.List()
+	r.must(errors.Join(err, r.trim(entries[0].Bytes)))
+	if r.find(small) == nil || r.find(large) != nil {
+		t.Error("the wrong template was kept")
+	}
+	if text, _ := io.ReadAll(inUse.Memory); string(text) != large.String() {
+		t.Errorf("its user read %q", text)
+	}
+}
