@@ -18,6 +18,7 @@ const everyKey = `# Zürich, rack 4
 skip_image_map = false
 decoupled_zeroing = true
 async_driver = false
+guest_templates = false
 
 [timeouts]
 start = "10 min"

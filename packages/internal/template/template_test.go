@@ -70,8 +70,10 @@ func (r *rig) age(shape Shape, name string, by time.Duration) {
 
 func TestManyMissesMakeOneTemplateOfThatShapeAlone(t *testing.T) {
 	r := newRig(t)
-	if r.find(large) != nil || r.find(large) != nil {
-		t.Fatal("found a template in an empty store")
+	for range 3 {
+		if r.find(large) != nil {
+			t.Fatal("found a template in an empty store")
+		}
 	}
 	r.serve()
 	r.expectSaved(large)
