@@ -62,11 +62,22 @@ func (h Host) NodeMemory(node int) (int64, error) {
 // ReserveHugePages resizes a node's pool, and returns the size that the kernel could give it.
 func (h Host) ReserveHugePages(node int, bytes int64) (int64, error) {
 	path := poolFolder(node) + "nr_hugepages"
-	if err := h.Files.Write(path, strconv.FormatInt(bytes/HugePage, 10)); err != nil {
-		return 0, err
+	// Any signal, such as those of Go's scheduler, ends the write early and without an error.
+	const mostFruitlessWrites = 3
+	var got int64
+	for fruitless := 0; fruitless < mostFruitlessWrites; fruitless++ {
+		if err := h.Files.Write(path, strconv.FormatInt(bytes/HugePage, 10)); err != nil {
+			return 0, err
+		}
+		pages, err := h.number(path)
+		if int64(pages)*HugePage > got {
+			fruitless = 0
+		}
+		if got = int64(pages) * HugePage; err != nil || got >= bytes {
+			return got, err
+		}
 	}
-	pages, err := h.number(path)
-	return int64(pages) * HugePage, err
+	return got, nil
 }
 
 // KnownZero returns how much of a node's free pool fastiovd has zeroed.

@@ -163,6 +163,10 @@ func (m *Machine) Write(name, value string) error {
 		if most, err := strconv.Atoi(m.files[folder+"most"]); err == nil {
 			value = strconv.Itoa(min(number, most))
 		}
+		if step, err := strconv.Atoi(m.files[folder+"step"]); err == nil {
+			before, _ := strconv.Atoi(m.files[name])
+			value = strconv.Itoa(min(number, before+step))
+		}
 		m.files[folder+"free_hugepages"] = value
 	}
 	m.files[name] = value
@@ -172,4 +176,9 @@ func (m *Machine) Write(name, value string) error {
 // Fragment leaves a node no more than so many huge pages to give.
 func (m *Machine) Fragment(node, pages int) {
 	m.Set(path.Dir(HugePagesFile(node, "nr"))+"/most", strconv.Itoa(pages))
+}
+
+// Interrupt has a signal end each growth of a node's pool after so many pages.
+func (m *Machine) Interrupt(node, pages int) {
+	m.Set(path.Dir(HugePagesFile(node, "nr"))+"/step", strconv.Itoa(pages))
 }

@@ -223,6 +223,13 @@ func TestHugePagesAreSpreadByNodeSizeAndShortfallsAreReported(t *testing.T) {
 	r.apply("memory.huge_pages = '8GiB'", "eth1:7", "NUMA node 2 gave 1 GiB of huge pages, of the 6 GiB")
 }
 
+func TestSignalsDoNotLeaveThePoolShort(t *testing.T) {
+	r := newRig(t, 1, 6*gib)
+	r.Interrupt(0, 149)
+	r.apply("memory.huge_pages = '2GiB'", "eth1:7")
+	r.expectHugePages(2 * gib)
+}
+
 func TestHugePagesThatPodsHaveBookedAreKept(t *testing.T) {
 	r := newRig(t, 1, 6*gib)
 	r.must(r.store.Guests.Put("pod", state.Guest{MemoryBytes: 2 * gib}))
