@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"fastiov/packages/ctl/internal/chart"
+	"fastiov/packages/ctl/internal/trace"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/timeline"
 )
@@ -20,7 +21,8 @@ type podTimeline struct {
 }
 
 func (n Node) timelineCommand() *cobra.Command {
-	return &cobra.Command{
+	var asTrace bool
+	command := &cobra.Command{
 		Use: "timeline [POD...]", Short: "Show the stages of the pods' starts",
 		Long: "Show the stages of the pods' starts.\nPOD is a name, NAMESPACE/NAME, or the beginning of a sandbox's id.",
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -41,9 +43,14 @@ func (n Node) timelineCommand() *cobra.Command {
 				timelines = append(timelines, podTimeline{pod.SandboxID, pod.Name, stages})
 				drawn = append(drawn, chart.Pod{Label: printable(cmp.Or(pod.Name, shortID(pod.SandboxID))), Spans: stages})
 			}
+			if asTrace {
+				return trace.Write(cmd.OutOrStdout(), drawn)
+			}
 			return show(cmd, timelines, chart.Draw(drawn))
 		},
 	}
+	command.Flags().BoolVar(&asTrace, "trace", false, "print a trace that Perfetto opens")
+	return command
 }
 
 // selectPods includes sandboxes that have an attachment and no guest: how far they got is of interest.
