@@ -35,7 +35,7 @@ func serve() error {
 	if os.Getpid() != 1 {
 		return errors.New("must be the init of a guest")
 	}
-	if err := boot.MountKernelFileSystems(); err != nil {
+	if err := boot.Prepare(); err != nil {
 		return err
 	}
 	// In a guest, each timer is two exits to the host. With a spare processor, no call needs
@@ -52,7 +52,7 @@ func serve() error {
 	server := methods(set)
 	err = boot.Report(ctx, func(welcome agentapi.Welcome) error {
 		network.LoadDriversAhead(welcome.DeviceAliases)
-		return set.Rehearse()
+		return errors.Join(set.Rehearse(), boot.MapProgram())
 	})
 	if err != nil {
 		return err

@@ -78,7 +78,7 @@ func spawn(ctx context.Context, address string, arguments ...string) error {
 	command.ExtraFiles = []*os.File{socket}
 	// The shim mostly waits. A second processor would only add wake-ups between its threads.
 	command.Env = append(os.Environ(), "GOMAXPROCS=1")
-	if err := errors.Join(quiet.Children(), pod.TakeLongTurns()); err != nil {
+	if err := quiet.Children(); err != nil {
 		return errors.Join(err, listener.Close())
 	}
 	// The mount namespace is for package share.

@@ -35,23 +35,28 @@ func mount(fileSystems ...fileSystem) error {
 	return nil
 }
 
-// MountKernelFileSystems mounts what any guest needs, whichever pod it will serve.
-func MountKernelFileSystems() error {
-	return mount(
+// Prepare makes what any guest needs, whichever pod it will serve.
+func Prepare() error {
+	err := mount(
 		fileSystem{"proc", "/proc", "proc", inert, ""},
 		fileSystem{"sysfs", "/sys", "sysfs", inert, ""},
 		fileSystem{"cgroup2", "/sys/fs/cgroup", "cgroup2", inert, "nsdelegate"},
 		fileSystem{"tmpfs", "/run", "tmpfs", unix.MS_NOSUID | unix.MS_NODEV, "mode=755"},
+		fileSystem{"shm", agentapi.PodFolder + "/shm", "tmpfs", inert, "mode=1777,size=64m"},
 	)
+	if err != nil {
+		return err
+	}
+	const loopbackIndex = 1
+	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}); err != nil {
+		return fmt.Errorf("raising the loopback interface: %w", err)
+	}
+	return nil
 }
 
 // Setup makes the guest this pod's. The guest's own network, IPC and UTS namespaces are the pod's.
 func Setup(pod agentapi.Pod) error {
-	err := mount(
-		fileSystem{agentapi.ShareTag, agentapi.ShareFolder, "virtiofs", unix.MS_NODEV, ""},
-		fileSystem{"shm", agentapi.PodFolder + "/shm", "tmpfs", inert, "mode=1777,size=64m"},
-	)
-	if err != nil {
+	if err := mount(fileSystem{agentapi.ShareTag, agentapi.ShareFolder, "virtiofs", unix.MS_NODEV, ""}); err != nil {
 		return err
 	}
 	for name, text := range pod.Files {
@@ -61,10 +66,6 @@ func Setup(pod agentapi.Pod) error {
 	}
 	if err := unix.Sethostname([]byte(pod.Hostname)); err != nil {
 		return fmt.Errorf("setting the host name to %q: %w", pod.Hostname, err)
-	}
-	const loopbackIndex = 1
-	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}); err != nil {
-		return fmt.Errorf("raising the loopback interface: %w", err)
 	}
 	return SetSysctls(pod.Sysctls)
 }

@@ -72,7 +72,7 @@ func (s *Set) Create(in agentapi.CreateRequest) error {
 }
 
 // Start runs a created container's command.
-func (s *Set) Start(id agentapi.ContainerID) error { return s.crun.run(nil, "start", string(id)) }
+func (s *Set) Start(id agentapi.ContainerID) error { return s.crun.start(id) }
 
 // Pause freezes a container.
 func (s *Set) Pause(id agentapi.ContainerID) error { return s.crun.run(nil, "pause", string(id)) }

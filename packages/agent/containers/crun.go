@@ -11,7 +11,10 @@ import (
 
 	"fastiov/packages/agent/reaper"
 	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/quiet"
 )
+
+const stateFolder = "/run/crun"
 
 // crun runs the OCI runtime.
 type crun struct{ children *reaper.Reaper }
@@ -30,6 +33,22 @@ func (c crun) run(input *document, arguments ...string) error {
 	}
 	defer os.RemoveAll(scratch)
 	return c.invoke(scratch, [3]*os.File{}, input, arguments)
+}
+
+// start does what "crun start" does for a container with no hooks, and spares the pod a program.
+// The container waits for a byte on a FIFO, and counts as created while that exists.
+func (crun) start(id agentapi.ContainerID) error {
+	path := filepath.Join(stateFolder, string(id), "exec.fifo")
+	// With no reader, this fails at once.
+	fifo, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("the container is not waiting for its start: %w", err)
+	}
+	defer syscall.Close(fifo)
+	if err = syscall.Unlink(path); err == nil {
+		_, err = syscall.Write(fifo, []byte{0})
+	}
+	return err
 }
 
 // launch runs a command that leaves a process behind, which PID 1 then inherits.
@@ -83,7 +102,7 @@ func (c crun) invoke(scratch string, files [3]*os.File, input *document, argumen
 	}
 
 	log := filepath.Join(scratch, "log")
-	argv := []string{"crun", "--root", "/run/crun", "--cgroup-manager", "cgroupfs", "--log", log, arguments[0]}
+	argv := []string{"crun", "--root", stateFolder, "--cgroup-manager", "cgroupfs", "--log", log, arguments[0]}
 	if input != nil {
 		path := filepath.Join(scratch, "input.json")
 		if err := os.WriteFile(path, input.text, 0o600); err != nil {
@@ -92,7 +111,9 @@ func (c crun) invoke(scratch string, files [3]*os.File, input *document, argumen
 		argv = append(argv, input.flag, path)
 	}
 	child, err := c.children.Adopt(func() (int, error) {
-		return syscall.ForkExec("/usr/bin/crun", append(argv, arguments[1:]...), &syscall.ProcAttr{Files: descriptors})
+		return quiet.Precisely(func() (int, error) {
+			return syscall.ForkExec("/usr/bin/crun", append(argv, arguments[1:]...), &syscall.ProcAttr{Files: descriptors})
+		})
 	})
 	if err != nil {
 		return fmt.Errorf("running crun: %w", err)

@@ -25,10 +25,16 @@ func LoadDrivers(network agentapi.Network) error {
 	return nil
 }
 
-// LoadDriversAhead loads the drivers of devices that may come. If one fails, so will LoadDrivers, and say why.
+// safeToCopy are the drivers that draw nothing unique as they load. mlx5_core draws its owner's id.
+var safeToCopy = []string{"igbvf.ko", "ixgbevf.ko", "iavf.ko"}
+
+// LoadDriversAhead loads the drivers of devices that a template's copies may get.
+// If one fails, so will LoadDrivers, and say why.
 func LoadDriversAhead(aliases []string) {
 	for _, alias := range aliases {
-		_, _ = loadDriver(alias)
+		if modules, err := findModules(alias); err == nil && slices.Contains(safeToCopy, driverOf(modules)) {
+			_ = loadAll(modules)
+		}
 	}
 }
 
@@ -46,33 +52,42 @@ func startDevice(device string) error {
 	if err != nil {
 		return fmt.Errorf("finding the device: %w", err)
 	}
-	driver, err := loadDriver(strings.TrimSpace(string(alias)))
+	modules, err := findModules(strings.TrimSpace(string(alias)))
+	if err == nil {
+		err = loadAll(modules)
+	}
 	// A driver whose probe fails still loads.
 	if err == nil && !exists(path.Join(device, "driver")) {
-		return fmt.Errorf("%s could not start the device", driver)
+		return fmt.Errorf("%s could not start the device", driverOf(modules))
 	}
 	return err
 }
 
 func exists(file string) bool { return unix.Access(file, unix.F_OK) == nil }
 
-// loadDriver returns the name of the module that drives a kind of device.
-func loadDriver(alias string) (string, error) {
+func driverOf(modules []string) string { return path.Base(modules[len(modules)-1]) }
+
+// findModules is modulesFor in the running kernel's folder, with whole paths.
+func findModules(alias string) ([]string, error) {
 	var kernel unix.Utsname
 	if err := unix.Uname(&kernel); err != nil {
-		return "", err
+		return nil, err
 	}
 	folder := path.Join("/usr/lib/modules", unix.ByteSliceToString(kernel.Release[:]))
 	modules, err := modulesFor(folder, alias)
-	if err != nil {
-		return "", err
+	for i, module := range modules {
+		modules[i] = path.Join(folder, module)
 	}
+	return modules, err
+}
+
+func loadAll(modules []string) error {
 	for _, module := range modules {
-		if err := load(path.Join(folder, module)); err != nil {
-			return "", fmt.Errorf("loading %s: %w", path.Base(module), err)
+		if err := load(module); err != nil {
+			return fmt.Errorf("loading %s: %w", path.Base(module), err)
 		}
 	}
-	return path.Base(modules[len(modules)-1]), nil
+	return nil
 }
 
 // modulesFor returns the files that drive a device, in the order in which they load.

@@ -19,6 +19,8 @@ type Config struct {
 	Timeouts  Timeouts
 	HugePages Share
 	Guest     Guest
+	// ConcurrentStarts is 0 for a limit that suits the machine.
+	ConcurrentStarts int
 	// With no Pools, each SR-IOV PF gets one with all its VFs.
 	Pools []Pool
 }
@@ -68,7 +70,9 @@ func (s Share) String() string {
 // Default is the configuration of a node with no node.toml.
 func Default() Config {
 	return Config{
-		FastPath:  nodeapi.FastPath{SkipImageMap: true, DecoupledZeroing: true, AsyncDriver: true, GuestTemplates: true},
+		FastPath: nodeapi.FastPath{
+			SkipImageMap: true, DecoupledZeroing: true, MapOnDemand: true, AsyncDriver: true, GuestTemplates: true, LongTurns: true,
+		},
 		Timeouts:  Timeouts{Start: 60 * time.Second, Call: 30 * time.Second},
 		HugePages: Share{Percent: 70},
 		Guest:     Guest{DefaultMemory: 256 * spelling.MiB, DefaultVCPUs: 1},
@@ -80,8 +84,10 @@ func (c Config) String() string {
 	text := fmt.Sprintf(`[fast_path]
 skip_image_map = %t
 decoupled_zeroing = %t
+map_on_demand = %t
 async_driver = %t
 guest_templates = %t
+long_turns = %t
 
 [timeouts]
 start = %q
@@ -94,9 +100,13 @@ huge_pages = %q
 default_memory = %q
 default_vcpus = %d
 memory_allowance = %q
-`, c.FastPath.SkipImageMap, c.FastPath.DecoupledZeroing, c.FastPath.AsyncDriver, c.FastPath.GuestTemplates,
+`, c.FastPath.SkipImageMap, c.FastPath.DecoupledZeroing, c.FastPath.MapOnDemand,
+		c.FastPath.AsyncDriver, c.FastPath.GuestTemplates, c.FastPath.LongTurns,
 		c.Timeouts.Start, c.Timeouts.Call, c.HugePages,
 		spelling.FormatSize(c.Guest.DefaultMemory), c.Guest.DefaultVCPUs, spelling.FormatSize(c.Guest.MemoryAllowance))
+	if c.ConcurrentStarts > 0 {
+		text += fmt.Sprintf("\n[admission]\nconcurrent_starts = %d\n", c.ConcurrentStarts)
+	}
 	for _, pool := range c.Pools {
 		text += fmt.Sprintf("\n[[pool]]\nname = %q\npf = %q\n", pool.Name, pool.PF)
 		if pool.VFs > 0 {

@@ -17,8 +17,10 @@ const everyKey = `# Zürich, rack 4
 [fast_path]
 skip_image_map = false
 decoupled_zeroing = true
+map_on_demand = false
 async_driver = false
 guest_templates = false
+long_turns = false
 
 [timeouts]
 start = "10 min"
@@ -32,6 +34,9 @@ default_memory = "1G"
 default_vcpus = 2
 memory_allowance = "32Mi"
 
+[admission]
+concurrent_starts = 12
+
 [[pool]]
 name = "front"
 pf = "enp1s0f0"
@@ -42,11 +47,12 @@ pf = "3B:00.1"
 `
 
 var everySetting = Config{
-	FastPath:  nodeapi.FastPath{DecoupledZeroing: true},
-	Timeouts:  Timeouts{10 * time.Minute, 90 * time.Second},
-	HugePages: Share{Percent: 62.5},
-	Guest:     Guest{1 << 30, 2, 32 << 20},
-	Pools:     []Pool{{"front", "enp1s0f0", 4}, {"0000:3b:00.1", "0000:3b:00.1", 0}},
+	FastPath:         nodeapi.FastPath{DecoupledZeroing: true},
+	Timeouts:         Timeouts{10 * time.Minute, 90 * time.Second},
+	HugePages:        Share{Percent: 62.5},
+	Guest:            Guest{1 << 30, 2, 32 << 20},
+	ConcurrentStarts: 12,
+	Pools:            []Pool{{"front", "enp1s0f0", 4}, {"0000:3b:00.1", "0000:3b:00.1", 0}},
 }
 
 func TestEveryKeyIsReadHoweverTheFileWasSaved(t *testing.T) {

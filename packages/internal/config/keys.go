@@ -30,8 +30,10 @@ func tables(c *Config, pool *Pool) []table {
 		{"fast_path", []key{
 			switchKey("skip_image_map", &c.FastPath.SkipImageMap),
 			switchKey("decoupled_zeroing", &c.FastPath.DecoupledZeroing),
+			switchKey("map_on_demand", &c.FastPath.MapOnDemand),
 			switchKey("async_driver", &c.FastPath.AsyncDriver),
 			switchKey("guest_templates", &c.FastPath.GuestTemplates),
+			switchKey("long_turns", &c.FastPath.LongTurns),
 		}},
 		{"timeouts", []key{durationKey("start", &c.Timeouts.Start), durationKey("call", &c.Timeouts.Call)}},
 		{"memory", []key{shareKey("huge_pages", &c.HugePages)}},
@@ -40,6 +42,7 @@ func tables(c *Config, pool *Pool) []table {
 			countKey("default_vcpus", &c.Guest.DefaultVCPUs, 255),
 			sizeKey("memory_allowance", &c.Guest.MemoryAllowance, 0),
 		}},
+		{"admission", []key{countKey("concurrent_starts", &c.ConcurrentStarts, 65535)}},
 		{poolTable, poolKeys(pool)},
 	}
 }

@@ -52,8 +52,10 @@ type Device struct {
 type FastPath struct {
 	SkipImageMap     bool `json:"skip_image_map"`
 	DecoupledZeroing bool `json:"decoupled_zeroing"`
+	MapOnDemand      bool `json:"map_on_demand"`
 	AsyncDriver      bool `json:"async_driver"`
 	GuestTemplates   bool `json:"guest_templates"`
+	LongTurns        bool `json:"long_turns"`
 }
 
 // LaunchedRequest names a sandbox's VMM.

@@ -27,6 +27,7 @@ type Node struct {
 	VFs      []VF     `json:"vfs"`
 	Pods     []Pod    `json:"pods"`
 	Memory   Memory   `json:"memory"`
+	Starts   Starts   `json:"starts"`
 	FastPath FastPath `json:"fast_path"`
 	// Sandboxes lists all that have a guest or an attachment.
 	Sandboxes []string `json:"sandboxes"`

@@ -22,7 +22,19 @@ func Children() error {
 	return unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(Slack), 0, 0, 0)
 }
 
-// Monitor loosens the timers of this program's monitor thread alone, which no child inherits from.
+// Precisely runs start, and gives the programs that it starts the kernel's usual timers.
+func Precisely[T any](start func() (T, error)) (none T, _ error) {
+	const usualSlack = 50 * time.Microsecond
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(usualSlack), 0, 0, 0); err != nil {
+		return none, err
+	}
+	return start()
+}
+
+// Monitor loosens the timers of this program's monitor thread. The threads that it makes inherit that,
+// and so would their children: start a workload with Precisely.
 func Monitor(slack time.Duration) error {
 	tasks, err := os.ReadDir("/proc/self/task")
 	if err != nil {

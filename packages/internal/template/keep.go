@@ -13,9 +13,6 @@ import (
 	"time"
 )
 
-// Budget is how much memory all templates may hold. Those that were used longest ago go first.
-const Budget = 256 << 20
-
 // Serve answers requests until there are none. save fills a template's empty files. If it fails,
 // that is recorded, and guests of the shape go on booting.
 func (s Store) Serve(save func(Shape, *Template) error) error {
@@ -55,26 +52,44 @@ func (s Store) make(shape Shape, save func(Shape, *Template) error) error {
 	if err != nil {
 		return err
 	}
-	defer made.Close()
-	if failure := save(shape, made); failure != nil {
+	failure := save(shape, made)
+	if failure = errors.Join(failure, made.Close()); failure == nil {
+		failure = s.makeRoom(sizeOf(draft))
+	}
+	if failure != nil {
 		if err := made.Condemn(failure); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(os.RemoveAll(folder), os.Chtimes(draft, time.Time{}, time.Now()), os.Rename(draft, folder)); err != nil {
-		return err
-	}
-	return s.trim(Budget)
+	return errors.Join(os.RemoveAll(folder), os.Chtimes(draft, time.Time{}, time.Now()), os.Rename(draft, folder))
 }
 
-func (s Store) trim(budget int64) error {
+// makeRoom removes the templates that were used longest ago. It spares those in recent use,
+// or many sizes in turn would each push another out.
+func (s Store) makeRoom(bytes int64) error {
 	entries, err := s.List()
 	for _, entry := range entries {
-		if budget -= entry.Bytes; budget < 0 {
-			err = errors.Join(err, os.RemoveAll(entry.folder))
+		bytes += entry.Bytes
+	}
+	for _, entry := range slices.Backward(entries) {
+		if bytes > s.Budget && time.Since(entry.used) >= retryAfter {
+			bytes, err = bytes-entry.Bytes, errors.Join(err, os.RemoveAll(entry.folder))
 		}
 	}
+	if err == nil && bytes > s.Budget {
+		return fmt.Errorf("the templates in use leave it no room in their %d MiB", s.Budget>>20)
+	}
 	return err
+}
+
+func sizeOf(folder string) (bytes int64) {
+	for _, name := range []string{memoryFile, devicesFile, failureFile} {
+		var file syscall.Stat_t
+		if syscall.Stat(filepath.Join(folder, name), &file) == nil {
+			bytes += file.Blocks * 512
+		}
+	}
+	return bytes
 }
 
 // Entry describes a template, or the failure to make one.
@@ -97,13 +112,7 @@ func (s Store) List() (entries []Entry, err error) {
 		entry := Entry{used: info.ModTime(), folder: filepath.Join(s.Folder, "made", folder.Name())}
 		entry.Shape, _ = parseShape(folder.Name()[:max(strings.LastIndex(folder.Name(), "-"), 0)])
 		failure, _ := os.ReadFile(filepath.Join(entry.folder, failureFile))
-		entry.Failure = string(failure)
-		for _, name := range []string{memoryFile, devicesFile, failureFile} {
-			var file syscall.Stat_t
-			if syscall.Stat(filepath.Join(entry.folder, name), &file) == nil {
-				entry.Bytes += file.Blocks * 512
-			}
-		}
+		entry.Failure, entry.Bytes = string(failure), sizeOf(entry.folder)
 		entries = append(entries, entry)
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(b.used.Compare(a.used), strings.Compare(a.folder, b.folder)) })

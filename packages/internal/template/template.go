@@ -38,12 +38,14 @@ func (s Shape) String() string { return fmt.Sprintf(shapeFormat, s.MemoryBytes>>
 // Store is a folder of templates.
 type Store struct {
 	Folder string
-	// Fingerprint tells the node's present programs from those that made an older template.
+	// Fingerprint tells when a system extension has replaced the programs that made a template.
 	Fingerprint func() (string, error)
+	// Budget is how much memory all templates may hold, in bytes.
+	Budget int64
 }
 
 // Local returns the node's store. It is in memory, since a template suits one boot of one machine.
-func Local() Store { return Store{"/run/fastiov/templates", vmm.Fingerprint} }
+func Local() Store { return Store{"/run/fastiov/templates", vmm.Fingerprint, 256 << 20} }
 
 func (s Store) folderOf(shape Shape) (string, error) {
 	fingerprint, err := s.Fingerprint()
@@ -117,6 +119,8 @@ func (t *Template) Close() error { return errors.Join(t.Memory.Close(), t.Device
 
 // Condemn removes a template that did not work, and leaves the reason in its place.
 func (t *Template) Condemn(reason error) error {
-	err := os.WriteFile(filepath.Join(t.folder, failureFile), []byte(reason.Error()), 0o600)
-	return errors.Join(err, os.RemoveAll(filepath.Join(t.folder, memoryFile)), os.RemoveAll(filepath.Join(t.folder, devicesFile)))
+	// The reason may be that there is no room, and so the files go first.
+	return errors.Join(
+		os.RemoveAll(filepath.Join(t.folder, memoryFile)), os.RemoveAll(filepath.Join(t.folder, devicesFile)),
+		os.WriteFile(filepath.Join(t.folder, failureFile), []byte(reason.Error()), 0o600))
 }

@@ -23,7 +23,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t, fingerprint: "a"}
-	r.Store = Store{t.TempDir(), func() (string, error) { return r.fingerprint, nil }}
+	r.Store = Store{t.TempDir(), func() (string, error) { return r.fingerprint, nil }, 1 << 20}
 	return r
 }
 
@@ -126,20 +126,25 @@ func TestOddRequestsAreDropped(t *testing.T) {
 	r.expectSaved()
 }
 
-func TestOverBudgetTheTemplateUsedLongestAgoGoesAndStaysWholeForItsUser(t *testing.T) {
+func TestOnlyATemplateThatIsOutOfUseMakesRoomAndItStaysWholeForItsReader(t *testing.T) {
 	r := newRig(t)
 	r.must(errors.Join(r.Request(small), r.Request(large)))
 	r.serve()
-	inUse := r.find(large)
-	r.age(small, ".", time.Hour)
-	r.age(large, ".", time.Minute)
-	r.find(small)
 	entries, err := r.List()
-	r.must(errors.Join(err, r.trim(entries[0].Bytes)))
-	if r.find(small) == nil || r.find(large) != nil {
-		t.Error("the wrong template was kept")
+	r.must(err)
+	r.Budget = entries[0].Bytes + entries[1].Bytes
+	open, third := r.find(large), Shape{128 << 20, 1}
+	r.age(small, ".", 2*retryAfter)
+	r.age(large, ".", retryAfter)
+	r.find(small)
+	r.find(third)
+	if r.serve(); r.find(small) == nil || r.find(third) == nil || r.find(large) != nil {
+		t.Error("the wrong template went")
 	}
-	if text, _ := io.ReadAll(inUse.Memory); string(text) != large.String() {
-		t.Errorf("its user read %q", text)
+	if text, _ := io.ReadAll(open.Memory); string(text) != large.String() {
+		t.Errorf("its reader got %q", text)
+	}
+	if r.serve(); r.find(small) == nil || r.find(third) == nil || r.find(large) != nil {
+		t.Error("a template in use was pushed out")
 	}
 }

@@ -47,9 +47,23 @@ type Config struct {
 	Devices []string
 	// SkipImageMap leaves the guest's root out of the IOMMU map.
 	SkipImageMap bool
-	// DeferDMAMap leaves all memory out of it until MapForDMA.
-	DeferDMAMap bool
+	DMAMap       DMAMap
 }
+
+// DMAMap says when a guest's memory is pinned, and mapped in the IOMMU.
+type DMAMap int
+
+const (
+	// MapAtLaunch maps all of it before the guest runs.
+	MapAtLaunch DMAMap = iota
+	// MapLater maps nothing until MapForDMA, and then all.
+	MapLater
+	// MapOnDemand maps each huge page when the guest's kernel first gives a device an address in it.
+	MapOnDemand
+)
+
+// doorbellPort is where the guest's kernel asks for a page to be mapped.
+const doorbellPort = "0x5f0"
 
 // CheckDevices refuses devices that a guest cannot be given.
 func CheckDevices(addresses []string) error {
@@ -84,6 +98,7 @@ func onOff(on bool) string {
 func kernelArguments() string {
 	return strings.Join([]string{
 		"root=/dev/pmem0 rootfstype=erofs rootflags=dax=always rootwait ro init=/usr/bin/fastiov-agent",
+		"dma_doorbell=" + doorbellPort,
 		// A panic resets the machine, and QEMU then quits.
 		"console=ttyS0 loglevel=4 panic=-1 reboot=t",
 		// Each of these spares the boot a probe, a wait or memory that no device here needs.
@@ -130,7 +145,10 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 
 	for i, address := range c.Devices {
 		add("-device", "vfio-pci,id=%s,addr=%x,sysfsdev=/sys/bus/pci/devices/%s,rombar=0,x-reset-on-open=on,x-dma-map=%s",
-			deviceID(i), firstDeviceSlot+i, address, onOff(!c.DeferDMAMap))
+			deviceID(i), firstDeviceSlot+i, address, onOff(c.DMAMap == MapAtLaunch))
+	}
+	if c.DMAMap == MapOnDemand {
+		add("-device", "x-vfio-doorbell,iobase=%s", doorbellPort)
 	}
 	return append(arguments, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none")
 }

@@ -110,6 +110,16 @@ func (g *Group) Start(program string, arguments []string, files []*os.File) (*Pr
 // Succeeded says whether a process that has Exited did so with status 0.
 func (p *Process) Succeeded() bool { return p.command.ProcessState.Success() }
 
+// EndedByItself says whether a process has Exited, and not because it was killed.
+func (p *Process) EndedByItself() bool {
+	select {
+	case <-p.Exited:
+		return p.command.ProcessState.Sys().(syscall.WaitStatus).Signal() != unix.SIGKILL
+	default:
+		return false
+	}
+}
+
 // Failure describes the end of a process that has Exited, with its last words.
 func (p *Process) Failure() error {
 	ending := fmt.Sprintf("%s ended with %s", filepath.Base(p.command.Path), p.command.ProcessState)

@@ -74,7 +74,7 @@ func (m *Machine) WaitRunning(ctx context.Context) error {
 	return m.execute(ctx, "qmp_capabilities", nil, nil)
 }
 
-// MapForDMA makes the map that Config.DeferDMAMap left out. Call it after WaitRunning.
+// MapForDMA makes the map that MapLater left out. Call it after WaitRunning.
 func (m *Machine) MapForDMA(ctx context.Context) error {
 	for i := range m.devices {
 		property := map[string]any{"path": "/machine/peripheral/" + deviceID(i), "property": "x-dma-map", "value": true}

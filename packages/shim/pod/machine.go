@@ -15,8 +15,8 @@ import (
 )
 
 // bootMachine returns once the agent has reported.
-func (p *Pod) bootMachine(ctx context.Context, deferDMAMap bool) error {
-	config := vmm.Config{Memory: p.memory, VCPUs: p.grant.VCPUs, SkipImageMap: p.grant.FastPath.SkipImageMap, DeferDMAMap: deferDMAMap}
+func (p *Pod) bootMachine(ctx context.Context) error {
+	config := vmm.Config{Memory: p.memory, VCPUs: p.grant.VCPUs, SkipImageMap: p.grant.FastPath.SkipImageMap, DMAMap: p.dmaMap()}
 	for _, device := range p.grant.Devices {
 		config.Devices = append(config.Devices, device.Address)
 	}
@@ -34,10 +34,9 @@ func (p *Pod) bootMachine(ctx context.Context, deferDMAMap bool) error {
 		return err
 	}
 
-	saved := p.findTemplate()
-	if saved != nil {
-		defer saved.Close()
-		config.State, config.Restored = saved.Devices, true
+	if p.template = p.findTemplate(); p.template != nil {
+		defer p.template.Close()
+		config.State, config.Restored = p.template.Devices, true
 	}
 	endLaunch := p.Timeline.Begin("vmm")
 	p.machine, err = vmm.Launch(p.Group, config)
@@ -45,16 +44,16 @@ func (p *Pod) bootMachine(ctx context.Context, deferDMAMap bool) error {
 		return fmt.Errorf("stage vmm: %w", err)
 	}
 	defer p.machine.Reports.Close()
-	if !deferDMAMap {
+	if config.DMAMap != vmm.MapLater {
 		defer p.machine.CloseMonitor()
 	}
 	go p.watch(fileServer)
 	if _, err := nodeapi.Launched.Call(ctx, nodeapi.Dial, nodeapi.LaunchedRequest{SandboxID: p.ID, VMMPID: p.machine.PID}); err != nil {
 		return fmt.Errorf("stage vmm: %w", cmp.Or(p.Cause(), err))
 	}
-	if saved != nil {
+	if p.template != nil {
 		// QEMU builds the machine meanwhile.
-		if err := p.stage("template", func() error { return p.memory.Load(ctx, saved.Memory, p.grant.NUMANode) }); err != nil {
+		if err := p.stage("template", func() error { return p.memory.Load(ctx, p.template.Memory, p.grant.NUMANode) }); err != nil {
 			return err
 		}
 	}
@@ -62,7 +61,7 @@ func (p *Pod) bootMachine(ctx context.Context, deferDMAMap bool) error {
 	if endLaunch(); err != nil {
 		return fmt.Errorf("stage vmm: %w", err)
 	}
-	return p.stage("boot", func() error { return p.awaitAgent(ctx, saved) })
+	return p.stage("boot", func() error { return p.awaitAgent(ctx) })
 }
 
 // findTemplate returns nil if the guest has to boot.
@@ -77,25 +76,33 @@ func (p *Pod) findTemplate() *template.Template {
 	return saved
 }
 
-func (p *Pod) awaitAgent(ctx context.Context, saved *template.Template) (err error) {
-	if saved != nil {
+func (p *Pod) awaitAgent(ctx context.Context) (err error) {
+	if p.template != nil {
 		err = p.machine.Restore(ctx)
 	}
 	if err == nil {
 		err = p.machine.Reports.Greet(ctx, agentapi.Welcome{})
 	}
-	switch cause := p.Cause(); {
-	case err == nil:
+	if err == nil {
 		return nil
-	case cause != nil && saved != nil:
-		// The template may be at fault, and must not fail the next pod too.
-		return errors.Join(cause, saved.Condemn(cause))
-	case cause != nil:
-		return cause
-	case ctx.Err() != nil:
-		return fmt.Errorf("%w; its console ends with %q", context.Cause(ctx), p.machine.Console)
+	}
+	if cause := p.Cause(); cause != nil {
+		err = cause
+	} else if ctx.Err() != nil {
+		err = fmt.Errorf("%w; its console ends with %q", context.Cause(ctx), p.machine.Console)
+	}
+	if errors.Is(err, errSilence) || p.machine.EndedByItself() {
+		return p.blameTemplate(err)
 	}
 	return err
+}
+
+// blameTemplate is for a failure that a guest that boots might not have, so that the next pod's does.
+func (p *Pod) blameTemplate(failure error) error {
+	if p.template == nil {
+		return failure
+	}
+	return errors.Join(failure, p.template.Condemn(failure))
 }
 
 // watch ends the pod when either of its processes ends.

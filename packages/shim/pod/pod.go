@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/template"
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/internal/vmm"
 	"fastiov/packages/shim/share"
@@ -19,6 +20,8 @@ import (
 
 // ErrStopped is why a pod ended, if it was asked to.
 var ErrStopped = errors.New("the pod was stopped")
+
+var errSilence = errors.New("the guest did not answer")
 
 // groupLink is a link in the bundle to the guest's cgroup, for whoever cleans up after a dead shim.
 const groupLink = "cgroup"
@@ -36,6 +39,8 @@ type Pod struct {
 	grant   nodeapi.Grant
 	memory  *vmm.Memory
 	machine *vmm.Machine
+	// template is what the guest is a copy of, or nil if it booted.
+	template *template.Template
 	// life ends with the first failure, or with Stop. Its cause is what every later call reports.
 	life context.Context
 	end  context.CancelCauseFunc
@@ -145,7 +150,7 @@ func release(ctx context.Context, id, bundle string, group *vmm.Group) error {
 func (p *Pod) bound(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
 	unlink := context.AfterFunc(p.life, func() { cancel(p.Cause()) })
-	timer := time.AfterFunc(timeout, func() { cancel(fmt.Errorf("the guest did not answer within %s", timeout)) })
+	timer := time.AfterFunc(timeout, func() { cancel(fmt.Errorf("%w within %s", errSilence, timeout)) })
 	return ctx, func() {
 		unlink()
 		timer.Stop()

@@ -2,7 +2,9 @@ package pod
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -10,6 +12,7 @@ import (
 
 	"fastiov/packages/internal/agentapi"
 	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/internal/vmm"
 )
@@ -19,6 +22,8 @@ import (
 //	admit ┬ virtiofsd, vmm ┬ boot ┬ setup ─ (Start returns; containers are created) ┬ workload
 //	      ├ template ──────┘      │                                                 │
 //	      └ fill ─────────────────┴ dma-map ─ vf-driver ─ network ──────────────────┘
+//
+// A guest whose memory is mapped on demand has no fill and no dma-map.
 func Start(ctx context.Context, id, bundle string, config *cri.PodSandboxConfig) (*Pod, error) {
 	groupPath, err := vmm.GroupPath(config.GetLinux().GetCgroupParent(), id)
 	if err != nil {
@@ -39,6 +44,7 @@ func Start(ctx context.Context, id, bundle string, config *cri.PodSandboxConfig)
 		return nil, err
 	}
 	p.Group = &vmm.Group{Path: groupPath, NUMANode: p.grant.NUMANode}
+	p.takeLongTurns()
 
 	p.background.Add(1)
 	go p.takeApart()
@@ -53,7 +59,29 @@ func Start(ctx context.Context, id, bundle string, config *cri.PodSandboxConfig)
 		<-p.Gone
 		return nil, err
 	}
+	go p.endTurn()
 	return p, nil
+}
+
+// endTurn does not wait for a container, whose image may take minutes to pull. A pod that fails ends its turn as it leaves.
+func (p *Pod) endTurn() {
+	if p.WaitNetwork(p.life) != nil {
+		return
+	}
+	if _, err := nodeapi.EndTurn.Call(p.life, nodeapi.Dial, nodeapi.EndTurnRequest{SandboxID: p.ID}); err != nil && p.Cause() == nil {
+		slog.Warn("the pod keeps its turn until that lapses", "sandbox", p.ID, "error", err)
+	}
+}
+
+func (p *Pod) dmaMap() vmm.DMAMap {
+	switch fast := p.grant.FastPath; {
+	// With no device nothing is pinned, and each page can wait until the guest touches it.
+	case len(p.grant.Devices) == 0 || !fast.DecoupledZeroing:
+		return vmm.MapAtLaunch
+	case fast.MapOnDemand:
+		return vmm.MapOnDemand
+	}
+	return vmm.MapLater
 }
 
 // stage records a step of the start, and puts its name to its failure.
@@ -80,15 +108,14 @@ func (p *Pod) boot(ctx context.Context, config *cri.PodSandboxConfig) (err error
 	if p.memory, err = vmm.NewMemory(p.grant.MemoryBytes); err != nil {
 		return err
 	}
-	// With no device nothing is pinned, and each page can wait until the guest touches it.
 	var filled chan struct{}
-	if p.grant.FastPath.DecoupledZeroing && len(p.grant.Devices) > 0 {
+	if p.dmaMap() == vmm.MapLater {
 		filled = make(chan struct{})
 		p.beside(filled, func() error {
 			return p.stage("fill", func() error { return p.memory.Fill(p.life, p.grant.NUMANode) })
 		})
 	}
-	if err := p.bootMachine(ctx, filled != nil); err != nil {
+	if err := p.bootMachine(ctx); err != nil {
 		return err
 	}
 
@@ -128,7 +155,12 @@ func (p *Pod) startNetwork(network agentapi.Network, filled <-chan struct{}) err
 	}
 	err := p.stage("vf-driver", func() error {
 		if _, err := call(ctx, p, agentapi.LoadDrivers, network); err != nil {
-			return fmt.Errorf("%w; the console ends with %q", err, p.machine.Console)
+			_, fromAgent := errors.AsType[*rpc.Error](err)
+			if err = fmt.Errorf("%w; the console ends with %q", err, p.machine.Console); fromAgent {
+				// A copy finds its devices late, and sets them up without the firmware.
+				return p.blameTemplate(err)
+			}
+			return err
 		}
 		return nil
 	})

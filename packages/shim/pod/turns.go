@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -17,32 +16,47 @@ import (
 // startSlice is the longest turn on a processor that the scheduler grants.
 const startSlice = 100 * time.Millisecond
 
-// TakeLongTurns is for the goroutine that launches a shim, from which the guest's processes inherit it.
-// Pods that start together then stop evicting each other from the caches, and a pod that already runs,
-// with its shorter turns, may preempt them. No share of the processors changes.
-func TakeLongTurns() error {
-	runtime.LockOSThread()
-	return setSlice(0, startSlice)
-}
+// takeLongTurns lets each step of a start run to its end, so that pods that start together
+// don't evict each other from the caches. The guest's processes inherit it. No share of the processors changes.
+func (p *Pod) takeLongTurns() { p.setTurns(startSlice) }
 
 // Settle ends the long turns, once the pod's first workload runs.
-func (p *Pod) Settle() {
-	p.settled.Do(func() {
-		guest, err := os.ReadFile(filepath.Join(p.Group.Path, "cgroup.threads"))
-		threads := strings.Fields(string(guest))
-		own, ownErr := os.ReadDir("/proc/self/task")
-		for _, thread := range own {
-			threads = append(threads, thread.Name())
-		}
-		for _, thread := range threads {
-			if id, _ := strconv.Atoi(thread); id > 0 {
-				err = errors.Join(err, setSlice(id, 0))
+func (p *Pod) Settle() { p.settled.Do(func() { p.setTurns(0) }) }
+
+func (p *Pod) setTurns(slice time.Duration) {
+	if !p.grant.FastPath.LongTurns {
+		return
+	}
+	// A thread that is born during one pass may have the old slice, so the next pass takes it.
+	done := map[int]bool{}
+	for before := -1; before != len(done); {
+		before = len(done)
+		for _, thread := range p.threads() {
+			if done[thread] {
+				continue
+			}
+			done[thread] = true
+			if err := setSlice(thread, slice); err != nil {
+				slog.Warn("a time slice was not changed", "sandbox", p.ID, "error", err)
 			}
 		}
-		if err = errors.Join(err, ownErr); err != nil && p.Cause() == nil {
-			slog.Warn("the pod keeps its long turns", "sandbox", p.ID, "error", err)
+	}
+}
+
+// threads lists the shim's and, once it has a cgroup, the guest's.
+func (p *Pod) threads() (ids []int) {
+	guest, _ := os.ReadFile(filepath.Join(p.Group.Path, "cgroup.threads"))
+	names := strings.Fields(string(guest))
+	own, _ := os.ReadDir("/proc/self/task")
+	for _, thread := range own {
+		names = append(names, thread.Name())
+	}
+	for _, name := range names {
+		if id, _ := strconv.Atoi(name); id > 0 {
+			ids = append(ids, id)
 		}
-	})
+	}
+	return ids
 }
 
 // setSlice leaves a thread's policy and priority as they are. A slice of 0 is the kernel's own.
@@ -53,7 +67,7 @@ func setSlice(thread int, slice time.Duration) error {
 		err = unix.SchedSetAttr(thread, attributes, 0)
 	}
 	if err != nil && !errors.Is(err, unix.ESRCH) {
-		return fmt.Errorf("setting the time slice of thread %d: %w", thread, err)
+		return fmt.Errorf("thread %d: %w", thread, err)
 	}
 	return nil
 }

@@ -5,14 +5,18 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"os"
 	"path/filepath"
 
 	current "github.com/containernetworking/cni/pkg/types/100"
+	"golang.org/x/sys/unix"
 
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/podnet"
 	"fastiov/packages/internal/rpc"
+	"fastiov/packages/internal/timeline"
 )
 
 // add gives back all that it took if it fails, and nothing that an earlier ADD took.
@@ -20,7 +24,7 @@ func (c *call) add(ctx context.Context) (err error) {
 	if err := nodeapi.CheckID(c.args.ContainerID); err != nil {
 		return fmt.Errorf("CNI_CONTAINERID: %w", err)
 	}
-	endStage := c.Timeline(c.args.ContainerID).Begin("cni")
+	queued := timeline.Now()
 	result, err := c.previousResult()
 	if err != nil {
 		return err
@@ -36,6 +40,20 @@ func (c *call) add(ctx context.Context) (err error) {
 		request.Settings.MAC = randomMAC().String()
 	}
 	request.Interface = podnet.Interface{Name: c.args.IfName, MAC: request.Settings.MAC, MTU: c.network.MTU}
+
+	if err := c.awaitTurn(ctx, nodeapi.TurnRequest{LeaseRequest: request, Since: queued}); err != nil {
+		return err
+	}
+	began := timeline.Now()
+	defer func() {
+		if err != nil {
+			// If this fails too, the turn lapses.
+			_, _ = nodeapi.EndTurn.Call(ctx, c.Dial, nodeapi.EndTurnRequest{SandboxID: request.SandboxID})
+		}
+	}()
+	if c.orphaned() {
+		return errors.New("the runtime has gone while the pod was queued")
+	}
 
 	// The link comes first, so that a repeated ADD stops before it could undo the first.
 	link, err := addDummy(c.args, request.Interface)
@@ -78,8 +96,33 @@ func (c *call) add(ctx context.Context) (err error) {
 	if err := c.print(result); err != nil {
 		return err
 	}
-	endStage()
+	// Only now, as the daemon removes the timeline of a sandbox that has no lease.
+	record := c.Timeline(request.SandboxID)
+	record.Add(timeline.Span{Stage: "queue", Start: queued, End: began})
+	record.Add(timeline.Span{Stage: "cni", Start: began, End: timeline.Now()})
 	return nil
+}
+
+// awaitTurn outlasts the daemon: if that stops or dies, it takes up its place with the next.
+func (c *call) awaitTurn(ctx context.Context, request nodeapi.TurnRequest) error {
+	for {
+		_, err := nodeapi.AwaitTurn.Call(ctx, c.Dial, request)
+		died := errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.EPIPE)
+		if !died && rpc.Code(err) != nodeapi.CodeAskAgain {
+			return err
+		}
+	}
+}
+
+// orphaned says whether the runtime has died, so that nobody would read the result or give the VF back.
+func (c *call) orphaned() bool {
+	pipe, isFile := c.Stdout.(*os.File)
+	if !isFile {
+		return false
+	}
+	state := []unix.PollFd{{Fd: int32(pipe.Fd())}}
+	_, _ = unix.Poll(state, 0)
+	return state[0].Revents&unix.POLLERR != 0
 }
 
 func (c *call) print(result *current.Result) error {

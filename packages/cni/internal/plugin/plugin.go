@@ -19,7 +19,7 @@ import (
 )
 
 // Plugin is what the commands take from outside. It sets no deadlines: the daemon bounds its own
-// waits, and the runtime kills a plugin that it has given up on.
+// waits, but for the queue, and the runtime kills a plugin that it has given up on.
 type Plugin struct {
 	Dial     rpc.Dialer
 	Timeline func(sandboxID string) timeline.Record

@@ -48,7 +48,7 @@ func TestAddGivesTheGuestAllOfIPAMsResultUnderOneMAC(t *testing.T) {
 	if result.CNIVersion != "1.1.0" || len(result.IPs) != 2 || *result.IPs[1].Interface != 0 || len(result.DNS.Nameservers) != 1 {
 		t.Errorf("the result is %s", &r.stdout)
 	}
-	if spans, _ := r.timeline("pod").Read(); len(spans) != 1 || spans[0].Stage != "cni" {
+	if spans, _ := r.timeline("pod").Read(); len(spans) != 2 || spans[0].Stage != "queue" || spans[1].Stage != "cni" {
 		t.Errorf("the timeline is %v", spans)
 	}
 }
@@ -59,6 +59,24 @@ func TestAnOldRuntimeGetsItsOwnFormatWithThePodsOwnAddress(t *testing.T) {
 	if out := r.stdout.String(); !r.leases[attachment("pod")].NoDevice || !strings.Contains(out, `"version": "4"`) || !strings.Contains(out, "192.0.2.7/24") {
 		t.Errorf("the lease is %+v, and the result %s", r.leases, out)
 	}
+}
+
+func TestAnAddKeepsItsPlaceWhenTheDaemonRestartsAndEndsItsTurnIfItFails(t *testing.T) {
+	r := newRig(t)
+	r.restarts, r.refusal = 1, rpc.Errorf(nodeapi.CodeExhausted, "no free VF")
+	r.refused(r.funcs.Add(r.args("pod", "")), types.ErrTryAgainLater, "no free VF")
+	if len(r.turns) != 3 || r.turns[0] != r.turns[1] || r.turns[2] != "end" {
+		t.Errorf("the calls were %q", r.turns)
+	}
+}
+
+func TestAnAddWhoseRuntimeDiedWhileItWasQueuedTakesNothing(t *testing.T) {
+	r := newRig(t)
+	reader, writer, err := os.Pipe()
+	r.must(errors.Join(err, reader.Close()))
+	r.plugin.Stdout = writer
+	r.refused(r.plugin.Funcs().Add(r.args("pod", "")), types.ErrInternal, "the runtime has gone")
+	r.expect(false, "")
 }
 
 func TestAFailedAddGivesEverythingBack(t *testing.T) {

@@ -71,6 +71,7 @@ case $conf in *'"full"'*) echo '{"code": 999, "msg": "no IP addresses available"
 // rig is the plugin in a real namespace. The daemon and the IPAM plugin are stand-ins.
 type rig struct {
 	t      *testing.T
+	plugin Plugin
 	funcs  skel.CNIFuncs
 	folder string
 	netns  string
@@ -79,6 +80,9 @@ type rig struct {
 	// leases is the daemon's books, and refusal its answer to the next lease.
 	leases  map[nodeapi.Attachment]nodeapi.LeaseRequest
 	refusal error
+	// turns has the calls about turns. The daemon is restarting for the first few.
+	turns    []string
+	restarts int
 }
 
 func newRig(t *testing.T) *rig {
@@ -92,14 +96,15 @@ func newRig(t *testing.T) *rig {
 	t.Cleanup(r.links.Close)
 	r.must(os.WriteFile(filepath.Join(r.folder, "ipam"), []byte(ipamScript), 0o700))
 	server := r.daemon()
-	r.funcs = Plugin{
+	r.plugin = Plugin{
 		Dial: func(context.Context) (io.ReadWriteCloser, error) {
 			near, far := net.Pipe()
 			go server.ServeConn(far)
 			return near, nil
 		},
 		Timeline: r.timeline, Folders: []string{r.folder}, Stdout: &r.stdout,
-	}.Funcs()
+	}
+	r.funcs = r.plugin.Funcs()
 	return r
 }
 
@@ -109,6 +114,16 @@ func (r *rig) timeline(id string) timeline.Record {
 
 func (r *rig) daemon() rpc.Server {
 	s := rpc.Server{}
+	nodeapi.AwaitTurn.Handle(s, func(_ context.Context, in nodeapi.TurnRequest) (rpc.Empty, error) {
+		if r.turns = append(r.turns, in.Since.String()); len(r.turns) <= r.restarts {
+			return rpc.Empty{}, rpc.Errorf(nodeapi.CodeAskAgain, "restarting")
+		}
+		return rpc.Empty{}, nil
+	})
+	nodeapi.EndTurn.Handle(s, func(context.Context, nodeapi.EndTurnRequest) (rpc.Empty, error) {
+		r.turns = append(r.turns, "end")
+		return rpc.Empty{}, nil
+	})
 	nodeapi.Lease.Handle(s, func(_ context.Context, in nodeapi.LeaseRequest) (nodeapi.Device, error) {
 		if r.refusal == nil {
 			r.leases[in.Attachment] = in

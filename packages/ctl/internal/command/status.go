@@ -15,6 +15,7 @@ type status struct {
 	VFs      vfCounts         `json:"vfs"`
 	Memory   nodeapi.Memory   `json:"memory"`
 	Pods     int              `json:"pods"`
+	Starts   nodeapi.Starts   `json:"starts"`
 	FastPath nodeapi.FastPath `json:"fast_path"`
 }
 
@@ -40,7 +41,7 @@ func (n Node) statusCommand() *cobra.Command {
 				in[vf.State]++
 			}
 			s := status{
-				Version: n.version(), Memory: node.Memory, Pods: len(node.Pods), FastPath: node.FastPath,
+				Version: n.version(), Memory: node.Memory, Pods: len(node.Pods), Starts: node.Starts, FastPath: node.FastPath,
 				VFs: vfCounts{
 					Total: len(node.VFs), Free: in[nodeapi.Free], Leased: in[nodeapi.Leased], InUse: in[nodeapi.InUse],
 					Releasing: in[nodeapi.Releasing], Quarantined: in[nodeapi.Quarantined],
@@ -56,10 +57,12 @@ func (s status) text() string {
 	return table([][]string{
 		{"version", s.Version},
 		{"pods", strconv.Itoa(s.Pods)},
+		{"starts", fmt.Sprintf("%d under way, of at most %d; %d queued", s.Starts.Running, s.Starts.Limit, s.Starts.Queued)},
 		{"VFs", fmt.Sprintf("%d free of %d; %d leased, %d in use, %d releasing, %d quarantined",
 			s.VFs.Free, s.VFs.Total, s.VFs.Leased, s.VFs.InUse, s.VFs.Releasing, s.VFs.Quarantined)},
 		{"memory", fmt.Sprintf("%s free of %s; %s known zero", size(s.Memory.FreeBytes), size(s.Memory.TotalBytes), size(s.Memory.KnownZeroBytes))},
-		{"fast path", fmt.Sprintf("skip_image_map %s, decoupled_zeroing %s, async_driver %s, guest_templates %s",
-			onOff[s.FastPath.SkipImageMap], onOff[s.FastPath.DecoupledZeroing], onOff[s.FastPath.AsyncDriver], onOff[s.FastPath.GuestTemplates])},
+		{"fast path", fmt.Sprintf("skip_image_map %s, decoupled_zeroing %s, map_on_demand %s, async_driver %s, guest_templates %s, long_turns %s",
+			onOff[s.FastPath.SkipImageMap], onOff[s.FastPath.DecoupledZeroing], onOff[s.FastPath.MapOnDemand], onOff[s.FastPath.AsyncDriver],
+			onOff[s.FastPath.GuestTemplates], onOff[s.FastPath.LongTurns])},
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
+	"fastiov/packages/node/internal/queue"
 	"fastiov/packages/node/internal/state"
 )
 
@@ -36,7 +37,7 @@ type Options struct {
 	Store  state.Store
 	// Timelines is the folder of the sandboxes' timelines.
 	Timelines string
-	// CPUs is the most vCPUs that a pod's limit can get it.
+	// CPUs is the most vCPUs that a pod's limit can get it. It also sets how many pods start at once.
 	CPUs int
 }
 
@@ -47,6 +48,8 @@ type Daemon struct {
 	life       context.Context
 	end        context.CancelFunc
 	background sync.WaitGroup
+	// starts has a lock of its own, which may be taken under mu. It is not in the store.
+	starts *queue.Queue
 
 	// mu guards all below. It is held over tmpfs and sysfs, and never over netlink, VFIO or a wait.
 	mu sync.Mutex
@@ -66,6 +69,7 @@ func New(opts Options) (*Daemon, error) {
 	}
 	d := &Daemon{
 		opts:    opts,
+		starts:  newQueue(opts),
 		changed: make(chan struct{}),
 		reader:  opts.Store.InventoryReader(),
 		inventory: state.Inventory{
@@ -93,6 +97,8 @@ func (d *Daemon) Close() {
 // Server returns the daemon's calls.
 func (d *Daemon) Server() rpc.Server {
 	s := rpc.Server{}
+	nodeapi.AwaitTurn.Handle(s, noReply(d.AwaitTurn))
+	nodeapi.EndTurn.Handle(s, noReply(d.EndTurn))
 	nodeapi.Lease.Handle(s, d.Lease)
 	nodeapi.Inspect.Handle(s, d.Inspect)
 	nodeapi.Release.Handle(s, noReply(d.Release))

@@ -19,6 +19,8 @@ func (d *Daemon) Describe() nodeapi.Node {
 		FastPath: d.opts.Config.FastPath, ConfigDigest: d.opts.Config.Digest(),
 		PoolProblems: d.inventory.PoolProblems, MemoryProblems: d.inventory.MemoryProblems,
 	}
+	node.Starts.Limit = d.starts.Limit()
+	node.Starts.Running, node.Starts.Queued = d.starts.Counts()
 	accounts := d.ledger()
 	for _, account := range accounts {
 		node.Memory.TotalBytes += account.total

@@ -162,6 +162,7 @@ func (d *Daemon) settle(g *guest) (gone bool) {
 		return false
 	}
 	g.unwatch()
+	d.starts.End(g.SandboxID)
 	logFailure("removing a guest's record", d.opts.Store.Guests.Remove(g.SandboxID))
 	delete(d.guests, g.SandboxID)
 	d.forgetIfGone(g.SandboxID)

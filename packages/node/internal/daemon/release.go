@@ -14,6 +14,7 @@ import (
 
 // Release implements nodeapi.Release.
 func (d *Daemon) Release(ctx context.Context, in nodeapi.Attachment) error {
+	d.starts.End(in.SandboxID)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if l := d.leaseOf(in); l != nil {

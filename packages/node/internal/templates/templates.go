@@ -92,7 +92,8 @@ func withGuest(ctx context.Context, config vmm.Config, use func(context.Context,
 		return err
 	}
 	defer func() { err = errors.Join(err, group.Destroy(context.WithoutCancel(ctx))) }()
-	if _, config.FileServer, err = group.ServeFiles(nothing); err != nil {
+	var fileServer *vmm.Process
+	if fileServer, config.FileServer, err = group.ServeFiles(nothing); err != nil {
 		return err
 	}
 	defer config.FileServer.Close()
@@ -113,7 +114,13 @@ func withGuest(ctx context.Context, config vmm.Config, use func(context.Context,
 		err = use(ctx, machine)
 	}
 	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
+		err = context.Cause(ctx)
+	}
+	if err != nil && !machine.EndedByItself() {
+		err = fmt.Errorf("%w; the console ends with %q", err, machine.Console)
+	}
+	if err != nil && fileServer.EndedByItself() && !fileServer.Succeeded() {
+		err = errors.Join(err, fileServer.Failure())
 	}
 	return err
 }

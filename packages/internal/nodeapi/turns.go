@@ -1,0 +1,37 @@
+package nodeapi
+
+import (
+	"time"
+
+	"fastiov/packages/internal/rpc"
+)
+
+// A pod's turn to start lasts from its CNI ADD until its sandbox and its network are up.
+const (
+	// AwaitTurn returns when a sandbox may start. If no VF could be leased now, it fails at once.
+	AwaitTurn rpc.Method[TurnRequest, rpc.Empty] = "AwaitTurn"
+	// EndTurn lets the next sandbox start. Release and Leave do so too.
+	EndTurn rpc.Method[EndTurnRequest, rpc.Empty] = "EndTurn"
+)
+
+// CodeAskAgain comes from a daemon that is stopping. The next one answers on the same socket.
+const CodeAskAgain = "ask-again"
+
+// TurnRequest is the lease that a sandbox is about to ask for.
+type TurnRequest struct {
+	LeaseRequest
+	// Since is when it first asked, on the node's monotonic clock. That gives its place.
+	Since time.Duration `json:"since"`
+}
+
+// EndTurnRequest names a sandbox whose start is over.
+type EndTurnRequest struct {
+	SandboxID string `json:"sandbox_id"`
+}
+
+// Starts counts the pods that have their turn, and those that wait for it.
+type Starts struct {
+	Limit   int `json:"limit"`
+	Running int `json:"running"`
+	Queued  int `json:"queued"`
+}

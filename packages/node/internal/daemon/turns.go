@@ -1,0 +1,59 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+
+	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/rpc"
+	"fastiov/packages/node/internal/queue"
+)
+
+// startsPerCPU is more than one because a start also waits, most of all for its VF's reset.
+const startsPerCPU = 2
+
+func newQueue(opts Options) *queue.Queue {
+	return queue.New(cmp.Or(opts.Config.ConcurrentStarts, startsPerCPU*opts.CPUs), opts.Config.Timeouts.Start)
+}
+
+// AwaitTurn implements nodeapi.AwaitTurn.
+func (d *Daemon) AwaitTurn(ctx context.Context, in nodeapi.TurnRequest) error {
+	if err := checkID(in.SandboxID); err != nil {
+		return err
+	}
+	if must, err := d.mustQueue(in.LeaseRequest); !must {
+		return err
+	}
+	err := d.starts.Wait(ctx, in.SandboxID, in.Since)
+	if errors.Is(err, queue.ErrClosed) {
+		return rpc.Errorf(nodeapi.CodeAskAgain, "the node daemon is restarting")
+	}
+	return err
+}
+
+// mustQueue is false for a sandbox's further interfaces, and for one that would wait only to be refused.
+func (d *Daemon) mustQueue(in nodeapi.LeaseRequest) (bool, error) {
+	running, _ := d.starts.Counts()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.leasesOf(in.SandboxID)) > 0 {
+		return false, nil
+	}
+	if running < d.starts.Limit() || in.NoDevice {
+		return true, nil
+	}
+	d.refresh()
+	if _, lack := d.choose(in); lack != nil && !lack.passes {
+		slog.Warn("lease refused", "sandbox", in.SandboxID, "error", lack.err)
+		return false, lack.err
+	}
+	return true, nil
+}
+
+// EndTurn implements nodeapi.EndTurn.
+func (d *Daemon) EndTurn(_ context.Context, in nodeapi.EndTurnRequest) error {
+	d.starts.End(in.SandboxID)
+	return nil
+}
