@@ -2,7 +2,7 @@
 # Each target enters it once, so that sudo asks at the start and never an hour in.
 in_root := build/enter
 
-.PHONY: help run test lint unit e2e bench image lab upgrade root
+.PHONY: help run test lint unit e2e openqa bench image lab upgrade root
 .DEFAULT_GOAL := image
 .NOTPARALLEL:
 
@@ -12,8 +12,8 @@ help: ## List the targets
 run: root ## Boot a lab node, start 7 pods with VFs, show their traffic and timeline, and shut down
 	@$(in_root) sh -c 'build/outputs lab && exec out/bin/demo'
 
-test: root ## Run the linters, the unit tests and the end-to-end tests
-	@$(in_root) build/test lint unit e2e
+test: root ## Run the linters, the unit tests, the end-to-end tests and the openQA scenario "boot"
+	@$(in_root) build/test lint unit e2e openqa
 
 lint: root ## Run the linters
 	@$(in_root) build/test lint
@@ -24,8 +24,12 @@ unit: root ## Run the unit tests
 e2e: root ## Run the end-to-end tests, or with RUN=pattern some of them
 	@$(in_root) env RUN="$$RUN" build/test e2e
 
-bench: root ## Time bursts of pods, and write out/bench/results.json
-	@$(in_root) sh -c 'build/outputs lab && exec out/bin/bench --commit "$$0"' "$$(git describe --always --dirty --abbrev=40 2>/dev/null)"
+openqa: root ## Run the openQA scenarios, or with SCENARIO=name one
+	@$(in_root) sh -c 'build/outputs lab && exec openqa/run $${0:+"$$0"}' "$$SCENARIO"
+
+bench: root ## Time bursts of pods into out/bench: with FULL=1 in every experiment, with ONLY=name in one
+	@$(in_root) sh -c 'build/outputs lab && exec out/bin/bench "$$@"' bench --full="$${FULL:-0}" --only="$$ONLY" \
+		--commit="$$(git describe --always --dirty --abbrev=40 2>/dev/null)"
 
 image: root ## Build out/fastiov.raw
 	@$(in_root) build/outputs image

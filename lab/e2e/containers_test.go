@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"fastiov/lab/node"
@@ -23,6 +24,10 @@ func TestContainersOfOnePod(t *testing.T) {
 	t.Run("share its loopback, its shared memory and its processes, but not their roots", func(t *testing.T) {
 		client := pod.run(t, "until wget -qO- http://localhost 2>/dev/null; do :; done; cat /dev/shm/note; ps; [ ! -e /tmp/index.html ]")
 		expectText(t, outputOf(t, client), "served", "from the server", "httpd -f")
+	})
+
+	t.Run("have the kernel's usual timers", func(t *testing.T) {
+		expectEqual(t, "slack", strings.TrimSpace(execIn(t, server, "cat /proc/self/timerslack_ns")), "50000")
 	})
 
 	t.Run("get its host name and its sysctls", func(t *testing.T) {
@@ -83,9 +88,9 @@ func TestContainersOfOnePod(t *testing.T) {
 		expectEqual(t, "its mounts in the shim", sh(t, "grep -c %s /proc/%d/mountinfo || true", container, guestOf(t, pod.id).ShimPID), "0")
 	})
 
-	t.Run("read an unchanged file from the host once, and see any change at the next open", func(t *testing.T) {
+	t.Run("read an unchanged program from the host once, and see any change at the next open", func(t *testing.T) {
 		// The guest trusts only a change time that is some seconds old.
-		file := sh(t, "file=$(mktemp); head -c 4M /dev/zero >$file; sleep 4; echo $file")
+		file := sh(t, "file=$(mktemp); head -c 4M /dev/zero >$file; chmod +x $file; sleep 4; echo $file")
 		container := pod.run(t, "exec sleep inf", object{"mounts": []object{{"host_path": file, "container_path": "/data"}}})
 		mibServed := func() int {
 			const served = `sum=0; for pid in $(</sys/fs/cgroup/fastiov/fastiov-%s/cgroup.procs); do

@@ -87,9 +87,12 @@ func observeStart(t *testing.T, memoryMiB int) (s start) {
 			// The guest's RAM is huge pages below 2 GiB.
 			"p:run kvm_arch_vcpu_ioctl_run", "iommu/map iova < 0x80000000 && size >= 0x200000", "p:reset pcie_flr")
 	})
-	s.pinnedKiB = number(t, "sed -n 's/^VmLck:\\s*\\([0-9]*\\).*/\\1/p' /proc/%d/status", guestOf(t, sample.SandboxID).VMMPID)
-	s.stages = stagesOf(t, sample)
+	s.pinnedKiB, s.stages = pinnedKiB(t, sample), stagesOf(t, sample)
 	return s
+}
+
+func pinnedKiB(t *testing.T, sample burst.Sample) int {
+	return number(t, "sed -n 's/^VmLck:\\s*\\([0-9]*\\).*/\\1/p' /proc/%d/status", guestOf(t, sample.SandboxID).VMMPID)
 }
 
 func (s start) guestRanBeforeMap(t *testing.T) bool {
@@ -108,8 +111,30 @@ func (s start) pinnedTheImage(t *testing.T, memoryMiB int) bool {
 	return beyondRAM > number(t, "stat -c %%s /usr/lib/fastiov/guest/root.erofs")>>11
 }
 
-func TestWithCleanPagesAStartZeroesNothingPinsOnlyRAMAndResetsOnce(t *testing.T) {
+func TestWithDirtyPagesAStartZeroesAndPinsOnlyWhatItUses(t *testing.T) {
 	freshNode(t, usual)
+	stopZeroing(t)
+	s := observeStart(t, 512)
+	if s.zeroing.skipped != 0 || s.zeroing.onDemand == 0 || s.zeroing.onDemand > 128*hugePagesPerMiB || s.pinnedKiB > 32<<10 {
+		t.Errorf("of 512 MiB, %+v pages were zeroed and %d KiB pinned", s.zeroing, s.pinnedKiB)
+	}
+	expectEqual(t, "the guest ran before its memory was mapped", s.guestRanBeforeMap(t), true)
+}
+
+func TestPagesThatAVFFirstUsesLongAfterTheStartAreMappedInTime(t *testing.T) {
+	freshNode(t, usual)
+	// The server hands the file's own pages to the VF.
+	pod := startPods(t, 1, 256, "cd /dev/shm; head -c 1m /dev/urandom >seed; for i in $(seq 16); do cat seed; done >file; httpd -p 80; md5sum <file")[0]
+	before := pinnedKiB(t, pod)
+	expectEqual(t, "the file's digest", strings.TrimSpace(peer(t, "sh", "-c", "busybox wget -qO- http://"+pod.IP+"/file | md5sum")), pod.Line)
+	if more := pinnedKiB(t, pod) - before; more < 8<<10 {
+		t.Errorf("only %d KiB more were mapped", more)
+	}
+	expectEqual(t, "IOMMU faults", sh(t, "dmesg | grep 'DMAR.*fault addr' || true"), "")
+}
+
+func TestAWholeMapOfCleanPagesZeroesNothingPinsOnlyRAMAndResetsOnce(t *testing.T) {
+	freshNode(t, node.Settings{WholeMap: true})
 	must(t, host.WaitIdle(bounded(t)))
 	s := observeStart(t, 128)
 	expectEqual(t, "pages", s.zeroing, zeroing{skipped: 128 * hugePagesPerMiB})
@@ -117,8 +142,8 @@ func TestWithCleanPagesAStartZeroesNothingPinsOnlyRAMAndResetsOnce(t *testing.T)
 	expectEqual(t, "resets", strings.Count(strings.Join(s.events, " "), "reset"), 1)
 }
 
-func TestWithDirtyPagesTheGuestBootsDuringTheZeroingAndOnlyItsDriverWaits(t *testing.T) {
-	freshNode(t, usual)
+func TestForAWholeMapOfDirtyPagesOnlyTheDriverWaits(t *testing.T) {
+	freshNode(t, node.Settings{WholeMap: true})
 	stopZeroing(t)
 	s := observeStart(t, 512)
 	expectEqual(t, "pages", s.zeroing, zeroing{onDemand: 512 * hugePagesPerMiB})
@@ -147,7 +172,7 @@ func TestAContainerIsCreatedWhileTheNetworkIsLateAndRunsOnlyOnceItWorks(t *testi
 }
 
 func TestWithoutSTheImageIsPinnedToo(t *testing.T) {
-	freshNode(t, node.Settings{MapImage: true})
+	freshNode(t, node.Settings{MapImage: true, WholeMap: true})
 	expectEqual(t, "the image is pinned", observeStart(t, 64).pinnedTheImage(t, 64), true)
 }
 
@@ -172,6 +197,10 @@ func TestAPodTakesLongTurnsOnlyUntilItsWorkloadRuns(t *testing.T) {
 	expectEqual(t, "during the start", sh(t, slices, guest.VMMPID, guest.ShimPID), "100000000")
 	pod.run(t, "exec sleep inf")
 	expectEqual(t, "after it", sh(t, slices, guest.VMMPID, guest.ShimPID), sh(t, slices, 1, 1))
+
+	rewriteConfig(t, "[memory]\nhuge_pages = '1GiB'\n[timeouts]\nstart = '10m'\ncall = '5m'\n[fast_path]\nlong_turns = false")
+	guest = guestOf(t, runPod(t, nil).id)
+	expectEqual(t, "with the switch off", sh(t, slices, guest.VMMPID, guest.ShimPID), sh(t, slices, 1, 1))
 }
 
 // mostOpensAtOnce opens all VFs together, and returns how many were ever inside the set's lock.

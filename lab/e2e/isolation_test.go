@@ -19,8 +19,10 @@ var poolOfOne = node.Settings{HugePages: "64MiB"}
 
 // hasMarker searches a guest's RAM, which is all that its CPU, its VF and its host processes can reach.
 // It looks from the host, since the guest's kernel would clear a page before a workload saw it.
+// The pages that nothing has touched yet are brought in first.
 func hasMarker(t *testing.T, sandboxID string) bool {
 	const search = `cd /proc/%d/fd; ram=$(find . -lname '/memfd:guest*' -print -quit); [ $(stat -Lc %%s $ram) = %d ]
+		fallocate -l $(stat -Lc %%s $ram) $ram
 		if grep -qazF %s $ram; then echo found; else [ $? = 1 ]; fi`
 	return sh(t, search, guestOf(t, sandboxID).VMMPID, tenantMiB<<20, marker) == "found"
 }

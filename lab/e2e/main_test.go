@@ -122,18 +122,6 @@ func eventually(t *testing.T, text, format string, values ...any) string {
 	}
 }
 
-// census lists all that a pod could leave behind.
-const census = `shopt -s nullglob
-	fastiovctl vfs
-	fastiovctl pods
-	grep -E 'HugePages_(Free|Rsvd)' /proc/meminfo
-	ip -oneline link
-	grep -E ' /(run/(containerd|fastiov|netns)|var/lib|tmp)/' /proc/1/mountinfo || true
-	grep -hsE '^(qemu|virtiofsd|containerd-shim)' /proc/[0-9]*/comm || true
-	echo /sys/fs/cgroup/fastiov/*/ /run/netns/* /run/containerd/{s,io.containerd.*/k8s.io}/* /run/cni/networks/fastiov/198.*
-	find /run/fastiov -type f -regextype egrep -regex '.*[0-9a-f]{64}.*'
-	echo end`
-
 var current = usual
 
 // freshNode gives a test a node with these settings and no pods. Afterwards it removes the test's
@@ -148,10 +136,10 @@ func freshNode(t *testing.T, settings node.Settings) {
 		current = settings
 	}
 	awaitTemplates(t)
-	before := sh(t, census)
+	before := sh(t, "%s", node.Census)
 	t.Cleanup(func() {
 		must(t, host.RemovePods(bounded(t)))
-		eventually(t, before, census)
+		eventually(t, before, "%s", node.Census)
 	})
 }
 

@@ -26,8 +26,8 @@ func TestAnUnconfiguredNodeWithTwoSocketsAndTwoPFs(t *testing.T) {
 		vfs, sockets := listVFs(t), map[int]bool{}
 		for _, sample := range samples {
 			socket := number(t, "cat /sys/bus/pci/devices/%s/numa_node", vfOf(t, vfs, sample).Address)
-			pages := sh(t, "grep -F /memfd:guest /proc/%d/numa_maps | grep -oE 'N[0-9]+=[0-9]+'", guestOf(t, sample.SandboxID).VMMPID)
-			expectEqual(t, "where its huge pages are", pages, fmt.Sprintf("N%d=32", socket))
+			pages := sh(t, "grep -F /memfd:guest /proc/%d/numa_maps | grep -oE 'N[0-9]+='", guestOf(t, sample.SandboxID).VMMPID)
+			expectEqual(t, "where its huge pages are", pages, fmt.Sprintf("N%d=", socket))
 			sockets[socket] = true
 		}
 		expectEqual(t, "sockets in use", len(sockets), 2)

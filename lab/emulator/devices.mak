@@ -10,6 +10,10 @@ CONFIG_VIRTIO_PCI=y
 CONFIG_VIRTIO_BLK=y
 CONFIG_VIRTIO_NET=y
 CONFIG_VIRTIO_RNG=y
+# os-autoinst gives every machine these.
+CONFIG_HDA=y
+CONFIG_VGA_PCI=y
+CONFIG_VIRTIO_SERIAL=y
 # The expander bridge and igb do not link without these.
 CONFIG_CXL=y
 CONFIG_CXL_MEM_DEVICE=y

@@ -4,10 +4,12 @@ package node
 import (
 	"bytes"
 	"context"
+	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os/exec"
 	"strings"
 
@@ -19,11 +21,28 @@ type Shell interface {
 	Command(ctx context.Context, shellCommand string) *exec.Cmd
 }
 
-// Node is a booted node that has the lab's extension.
-type Node struct{ Shell Shell }
+// Node is a booted node that has labtool. With only a Shell, it is the lab's.
+type Node struct {
+	Shell Shell
+	// Config is the node.toml that Apply starts from, and NetworkFile the list that SetNetwork changes.
+	Config, NetworkFile string
+}
 
-// PingPeer is a workload's script: it prints one line once the peer has answered its first packet.
-const PingPeer = `set -- $(ping -c 1 -W 120 198.18.0.1) && case "$*" in *" 1 packets received"*) echo "$7 $8 $9 ${10} ${13} ${14}" ;; *) false ;; esac`
+// Census is a script that lists all that a pod could leave behind.
+//
+//go:embed census.sh
+var Census string
+
+// Peer is the lab's address on the pods' network.
+var Peer = netip.MustParseAddr("198.18.0.1")
+
+// PingPeer is Ping for the lab's peer.
+var PingPeer = Ping(Peer)
+
+// Ping is a workload's script: it prints one line once peer has answered its first packet.
+func Ping(peer netip.Addr) string {
+	return `set -- $(ping -c 1 -W 120 ` + peer.String() + `) && case "$*" in *" 1 packets received"*) echo "$7 $8 $9 ${10} ${13} ${14}" ;; *) false ;; esac`
+}
 
 // Run runs a script that stops at its first failure, and returns its output. An error holds what it said.
 func (n Node) Run(ctx context.Context, script string, input io.Reader) (string, error) {

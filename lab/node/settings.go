@@ -2,11 +2,13 @@ package node
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
-	"strings"
+
+	"github.com/pelletier/go-toml/v2"
 )
 
 // NetworkFile is the lab's network list.
@@ -16,19 +18,33 @@ const NetworkFile = "/etc/cni/fastiov.d/50-fastiov.conflist"
 type Settings struct {
 	// SharedDeviceSet switches L off, MapImage S, EagerZeroing D, and SynchronousDriver A.
 	SharedDeviceSet, MapImage, EagerZeroing, SynchronousDriver bool
-	// NoTemplates has each guest boot.
-	NoTemplates bool
-	// HugePages is the size of the guests' pool, or empty for the default.
+	// NoTemplates has each guest boot, and WholeMap maps all of its memory for DMA.
+	NoTemplates, WholeMap bool
+	// HugePages is the size of the guests' pool, or empty to leave it.
 	HugePages string
+}
+
+// config returns the node's own configuration, with the settings in it.
+func (n Node) config(settings Settings) ([]byte, error) {
+	tables := map[string]any{}
+	if err := toml.Unmarshal([]byte(cmp.Or(n.Config, "[timeouts]\nstart = '10m'\ncall = '5m'")), &tables); err != nil {
+		return nil, fmt.Errorf("reading node.toml: %w", err)
+	}
+	tables["fast_path"] = map[string]bool{
+		"skip_image_map": !settings.MapImage, "decoupled_zeroing": !settings.EagerZeroing, "map_on_demand": !settings.WholeMap,
+		"async_driver": !settings.SynchronousDriver, "guest_templates": !settings.NoTemplates,
+	}
+	if settings.HugePages != "" {
+		tables["memory"] = map[string]string{"huge_pages": settings.HugePages}
+	}
+	return toml.Marshal(tables)
 }
 
 // Apply gives a node with no pods its settings.
 func (n Node) Apply(ctx context.Context, settings Settings) error {
-	config := fmt.Sprintf("[timeouts]\nstart = \"10m\"\ncall = \"5m\"\n"+
-		"[fast_path]\nskip_image_map = %t\ndecoupled_zeroing = %t\nasync_driver = %t\nguest_templates = %t\n",
-		!settings.MapImage, !settings.EagerZeroing, !settings.SynchronousDriver, !settings.NoTemplates)
-	if settings.HugePages != "" {
-		config += fmt.Sprintf("[memory]\nhuge_pages = %q\n", settings.HugePages)
+	config, err := n.config(settings)
+	if err != nil {
+		return err
 	}
 	// A VF joins its device set when it is bound.
 	script := fmt.Sprintf(`cat >/etc/fastiov/node.toml
@@ -40,21 +56,30 @@ func (n Node) Apply(ctx context.Context, settings Settings) error {
 		fi
 		systemctl reset-failed 'fastiov-*'
 		systemctl restart fastiov-pools fastiov-node`, settings.SharedDeviceSet)
-	_, err := n.Run(ctx, script, strings.NewReader(config))
+	_, err = n.Run(ctx, script, bytes.NewReader(config))
 	return err
 }
 
-// SetNetwork adds keys to our plugin in the lab's network list, in place of those of the last call.
-func (n Node) SetNetwork(ctx context.Context, keys map[string]any) error {
-	const original = "/run/lab-network.conflist"
-	list, err := Decode[map[string]any](ctx, n, fmt.Sprintf("[ -e %s ] || cp %s %[1]s; cat %[1]s", original, NetworkFile), nil)
+// OriginalNetwork is where SetNetwork keeps the list that it first found.
+const OriginalNetwork = "/run/lab-network.conflist"
+
+// SetNetwork adds keys to our plugin in the network list, and other plugins before it, in place of those of the last call.
+func (n Node) SetNetwork(ctx context.Context, keys map[string]any, before ...any) error {
+	file := Quote(cmp.Or(n.NetworkFile, NetworkFile))
+	list, err := Decode[map[string]any](ctx, n, fmt.Sprintf("[ -e %s ] || cp %s %[1]s; cat %[1]s", OriginalNetwork, file), nil)
 	if err != nil {
 		return err
 	}
-	maps.Copy(list["plugins"].([]any)[0].(map[string]any), keys)
+	plugins, _ := list["plugins"].([]any)
+	for _, plugin := range plugins {
+		if plugin, _ := plugin.(map[string]any); plugin["type"] == "fastiov" {
+			maps.Copy(plugin, keys)
+		}
+	}
+	list["plugins"] = append(before, plugins...)
 	text, err := json.Marshal(list)
 	if err == nil {
-		_, err = n.Run(ctx, fmt.Sprintf("cat >%s.new; mv %[1]s.new %[1]s", NetworkFile), bytes.NewReader(text))
+		_, err = n.Run(ctx, fmt.Sprintf("cat >%s.new; mv %[1]s.new %[1]s", file), bytes.NewReader(text))
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-// bench boots a lab node, times bursts of pods in each variant, and writes out/bench. docs/performance.md has the method.
+// bench times bursts of pods on a lab node or a real one, and writes out/bench. docs/performance.md has the method.
 package main
 
 import (
@@ -6,23 +6,35 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
-
-	"fastiov/lab/machine"
-	"fastiov/lab/node"
 )
 
 const outputFolder = "out/bench"
 
+type options struct {
+	full         bool
+	only, commit string
+	model        string
+	rounds       int
+	remote       remote
+}
+
 func main() {
-	rounds := flag.Int("rounds", 3, "bursts of each variant")
-	commit := flag.String("commit", "", "the commit to record")
+	var o options
+	flag.BoolVar(&o.full, "full", false, "run every experiment")
+	flag.StringVar(&o.only, "only", "", "run this `experiment` alone")
+	flag.IntVar(&o.rounds, "rounds", 0, "rounds of each experiment, in place of its own number")
+	flag.StringVar(&o.commit, "commit", "", "the commit to record")
+	flag.StringVar(&o.model, "model", "", "a `file` with the weights of microsoft/resnet-50, in place of a download")
+	flag.StringVar(&o.remote.destination, "node", "", "use the real node at this SSH `destination`, which must have no pods")
+	flag.StringVar(&o.remote.sshConfig, "ssh-config", "", "with --node: a `file` for ssh -F")
+	flag.TextVar(&o.remote.peer, "peer", netip.Addr{}, "with --node: this machine's `address` on the pods' network")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *rounds, *commit)
+	err := run(ctx, o)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -30,34 +42,40 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, rounds int, commit string) (err error) {
-	if rounds < 1 {
-		return errors.New("--rounds must be at least 1")
-	}
-	lab, err := machine.Open()
-	if err != nil {
+func run(ctx context.Context, o options) error {
+	chosen, err := chooseExperiments(o.full, o.only)
+	switch {
+	case err != nil:
 		return err
+	case flag.NArg() > 0:
+		return fmt.Errorf("%q is no flag: see --help", flag.Arg(0))
+	case o.rounds < 0:
+		return errors.New("--rounds must be at least 1")
+	case (o.remote.destination != "") != o.remote.peer.IsValid():
+		return errors.New("--node and --peer go together")
 	}
-	if lab.Running() {
-		fmt.Println("Using the lab that is up, with the image that it booted")
-	} else {
-		if err := lab.Up(ctx, machine.Options{Progress: os.Stdout}); err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, lab.Down(context.WithoutCancel(ctx))) }()
+	open := openLab
+	if o.remote.destination != "" {
+		open = o.remote.open
 	}
 
-	bursts, err := measure(ctx, node.Node{Shell: lab}, rounds)
-	if err != nil {
-		return err
+	report := results{Commit: o.commit}
+	var all []measurement
+	for _, e := range chosen {
+		if o.rounds > 0 {
+			e.rounds = o.rounds
+		}
+		fmt.Printf("\nExperiment %s: %s\n", e.name, e.question)
+		bursts, facts, err := e.run(ctx, open, o.model)
+		if err != nil {
+			return fmt.Errorf("experiment %s: %w", e.name, err)
+		}
+		// Saved after each, as all of them take hours.
+		all, report.Machine, report.Runs = append(all, bursts...), facts, append(report.Runs, summarise(bursts)...)
+		if err := errors.Join(saveJSON("results.json", report), saveJSON("samples.json", all), drawPlots(e.name, bursts)); err != nil {
+			return err
+		}
 	}
-	report := results{Machine: machineFacts{lab.Accelerator(), runtime.NumCPU()}, Commit: commit}
-	for _, variant := range variants {
-		report.Runs = append(report.Runs, summarise(variant.name, bursts))
-	}
-	if err := errors.Join(save("results.json", report), save("samples.json", bursts)); err != nil {
-		return err
-	}
-	fmt.Printf("\n%s\nThe figures and their samples are in %s.\n\n", report.table(), outputFolder)
+	fmt.Printf("\n%s\nThe figures, their samples and the plots are in %s.\n\n", report.table(), outputFolder)
 	return report.judge(os.Stdout)
 }

@@ -4,126 +4,150 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"fastiov/lab/internal/burst"
 	"fastiov/lab/node"
 )
 
-const (
-	podsPerBurst = 7
-	podMemoryMiB = 512
-)
-
-type variant struct {
-	name      string
-	settings  node.Settings
-	noNetwork bool
-}
-
-var variants = []variant{
-	{name: "no-net", noNetwork: true},
-	{name: "vanilla", settings: node.Settings{SharedDeviceSet: true, MapImage: true, EagerZeroing: true, SynchronousDriver: true}},
-	{name: "fastiov"},
-	{name: "no-template", settings: node.Settings{NoTemplates: true}},
-}
-
 // measurement is one burst, from an idle node to an idle node.
 type measurement struct {
-	Variant     string          `json:"variant"`
+	trial
 	Round       int             `json:"round"`
+	Started     int             `json:"started"`
 	CPUSeconds  float64         `json:"cpu_s"`
 	OverheadMiB float64         `json:"overhead_mib"`
 	Samples     []burst.Sample  `json:"samples"`
 	Timelines   []node.Timeline `json:"timelines"`
 }
 
-// measure interleaves the variants, so that a drift in the machine's speed reaches all alike.
+// run interleaves the trials, so that a drift in the machine's speed reaches all alike.
 // Each round begins with another, or a stall that recurs once a round would always hit the same.
-func measure(ctx context.Context, host node.Node, rounds int) ([]measurement, error) {
-	// The first pod has the template made, and the burst fills the caches.
-	fmt.Println("Warming the node up")
-	for _, pods := range []int{1, podsPerBurst} {
-		samples, err := host.Burst(ctx, burst.Request{Pods: pods, MemoryMiB: podMemoryMiB, Script: node.PingPeer})
-		if err := errors.Join(err, node.Failures(samples), host.RemovePods(ctx), host.WaitIdle(ctx)); err != nil {
-			return nil, err
-		}
+func (e experiment) run(ctx context.Context, open opener, modelPath string) (all []measurement, _ machineFacts, err error) {
+	s, err := open(ctx, e)
+	if err != nil {
+		return nil, machineFacts{}, err
 	}
-	var all []measurement
-	for round := 1; round <= rounds; round++ {
-		for turn := range variants {
-			variant := variants[(turn+round-1)%len(variants)]
-			m, err := variant.measure(ctx, host)
+	defer func() { err = errors.Join(err, s.close(context.WithoutCancel(ctx))) }()
+	bench := bench{site: s}
+	stop, err := bench.serve(ctx, e.trials, modelPath)
+	defer stop()
+	if err != nil {
+		return nil, s.facts, err
+	}
+	trials, err := bench.warmUp(ctx, e.trials)
+	if err != nil {
+		return nil, s.facts, err
+	}
+	for round := 1; round <= e.rounds; round++ {
+		for turn := range trials {
+			t := trials[(turn+round-1)%len(trials)]
+			t.Experiment = e.name
+			m, err := bench.measure(ctx, t)
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", variant.name, err)
+				return nil, s.facts, fmt.Errorf("%s: %w", t.Variant, err)
 			}
 			m.Round = round
 			all = append(all, m)
-			fmt.Printf("Round %d of %d, %-12s mean ready_s %.1f\n", round, rounds, variant.name+":", summarise(variant.name, []measurement{m}).Ready.Mean)
+			own := summariseTrial(t, []measurement{m})
+			fmt.Printf("Round %d of %d, %-12s %s: mean ready_s %.2f  %s\n", round, e.rounds, t.Variant, t.load, own.Ready.Mean, own.remark())
 			if err := node.Failures(m.Samples); err != nil {
 				fmt.Println(err)
 			}
 		}
 	}
-	return all, nil
+	return all, s.facts, nil
 }
 
-func (v variant) measure(ctx context.Context, host node.Node) (m measurement, err error) {
-	m.Variant = v.name
-	request, network, devices := burst.Request{Pods: podsPerBurst, MemoryMiB: podMemoryMiB, Script: node.PingPeer}, map[string]any{}, 1
-	if v.noNetwork {
-		request.Script, network["device"], devices = "echo ready", "none", 0
-	}
-	if err := errors.Join(host.SetNetwork(ctx, network), host.Apply(ctx, v.settings), host.WaitIdle(ctx)); err != nil {
-		return m, err
-	}
-	before, err := readUsage(ctx, host)
-	if err != nil {
-		return m, err
-	}
-	if m.Samples, err = host.Burst(ctx, request); err != nil {
-		return m, err
-	}
-	loaded, err := readUsage(ctx, host)
-	if err != nil {
-		return m, err
-	}
-	if m.Timelines, err = host.Timelines(ctx); err != nil {
-		return m, err
-	}
-	if err := errors.Join(checkDevices(ctx, host, devices), host.RemovePods(ctx), host.WaitIdle(ctx)); err != nil {
-		return m, err
-	}
-	after, err := readUsage(ctx, host)
-	m.CPUSeconds, m.OverheadMiB = after.cpuSeconds-before.cpuSeconds, before.availableMiB-loaded.availableMiB
-	return m, err
+// bench is a site, the settings that it was last given, and the right result of each function.
+type bench struct {
+	*site
+	applied *node.Settings
+	answers map[string]string
 }
 
-// checkDevices makes sure that containerd had taken up the variant's network.
-func checkDevices(ctx context.Context, host node.Node, want int) error {
-	pods, err := host.Pods(ctx)
-	for _, pod := range pods {
-		if len(pod.Devices) != want {
-			return fmt.Errorf("a pod has %d VFs, and should have %d", len(pod.Devices), want)
+// warmUp has the templates made and the caches filled, and returns the trials that this site can run.
+func (b *bench) warmUp(ctx context.Context, wanted []trial) (trials []trial, _ error) {
+	if err := b.become(ctx, variant{}); err != nil {
+		return nil, err
+	}
+	var sizes []int
+	for _, t := range wanted {
+		room, err := b.room(ctx, t.MemoryMiB)
+		switch {
+		case err != nil:
+			return nil, err
+		case room < t.Pods:
+			return nil, fmt.Errorf("the node has VFs and huge pages for %d pods of %d MiB, and needs them for %d", room, t.MemoryMiB, t.Pods)
+		case variants[t.Variant].needsLab() && !b.isLab:
+			fmt.Printf("Leaving out %s, which needs the lab's kernel modules\n", t.Variant)
+			continue
+		}
+		if trials = append(trials, t); slices.Contains(sizes, t.MemoryMiB) {
+			continue
+		}
+		sizes = append(sizes, t.MemoryMiB)
+		fmt.Printf("Warming up with pods of %d MiB\n", t.MemoryMiB)
+		for _, pods := range []int{1, min(room, 4)} {
+			samples, err := b.Burst(ctx, b.request(trial{load: load{Pods: pods, MemoryMiB: t.MemoryMiB}}))
+			if err := errors.Join(err, node.Failures(samples), b.RemovePods(ctx), b.WaitIdle(ctx)); err != nil {
+				return nil, err
+			}
 		}
 	}
-	return err
+	return trials, nil
 }
 
-type usage struct{ cpuSeconds, availableMiB float64 }
-
-// readUsage counts the free pages on each CPU's own list as available: MemAvailable leaves them out,
-// and they swing by more than a pod uses. The guests' RAM is in huge pages, which it never includes.
-func readUsage(ctx context.Context, host node.Node) (usage, error) {
-	text, err := host.Run(ctx, `echo 1 >/proc/sys/vm/stat_refresh
-		read -r _ user nice system _ _ irq softirq _ </proc/stat
-		kib=0
-		while read -r key value _; do
-			case $key in MemAvailable:) kib=$((kib + value)) ;; count:) kib=$((kib + 4 * value)) ;; esac
-		done < <(cat /proc/meminfo /proc/zoneinfo)
-		echo $((user + nice + system + irq + softirq)) $kib`, nil)
-	var ticks, kib float64
-	if err == nil {
-		_, err = fmt.Sscan(text, &ticks, &kib)
+// become gives the node a variant's settings and network.
+func (b *bench) become(ctx context.Context, v variant) error {
+	keys, before := map[string]any{}, []any{}
+	if v.noNetwork {
+		keys["device"] = "none"
 	}
-	return usage{ticks / 100, kib / 1024}, err
+	if v.rebind {
+		before = append(before, map[string]any{"type": "rebind"})
+	}
+	if err := b.SetNetwork(ctx, keys, before...); err != nil {
+		return err
+	}
+	if v.settings.HugePages = b.hugePages; b.applied != nil && *b.applied == v.settings {
+		return nil
+	}
+	b.applied = &v.settings
+	return b.Apply(ctx, v.settings)
+}
+
+func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error) {
+	v, request := variants[t.Variant], b.request(t)
+	m.trial, m.Started = t, t.Pods*(1+request.Replacements)
+	if err := errors.Join(b.become(ctx, v), b.preparePages(ctx, t)); err != nil {
+		return m, err
+	}
+	if v.rebind {
+		if err := b.giveVFsTo(ctx, "igbvf"); err != nil {
+			return m, err
+		}
+		defer func() { err = errors.Join(err, b.giveVFsTo(ctx, "vfio-pci")) }()
+	}
+	before, err := b.readUsage(ctx)
+	if err != nil {
+		return m, err
+	}
+	if m.Samples, err = b.Burst(ctx, request); err != nil {
+		return m, err
+	}
+	checkAnswers(m.Samples, b.answers[t.Workload])
+	loaded, err := b.readUsage(ctx)
+	if err != nil {
+		return m, err
+	}
+	if m.Timelines, err = b.Timelines(ctx); err != nil {
+		return m, err
+	}
+	if err := errors.Join(b.checkDevices(ctx, v), b.RemovePods(ctx), b.WaitIdle(ctx)); err != nil {
+		return m, err
+	}
+	after, err := b.readUsage(ctx)
+	m.CPUSeconds, m.OverheadMiB = after.cpuSeconds-before.cpuSeconds, before.availableMiB-loaded.availableMiB
+	return m, err
 }

@@ -2,21 +2,15 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"text/tabwriter"
-)
 
-// The targets.
-const (
-	leastGainOverVanilla = 0.40
-	mostOverheadMiB      = 30
+	"fastiov/lab/internal/burst"
 )
 
 // leastSamplesForP99 is how many samples make a 99th percentile more than the maximum.
@@ -33,18 +27,21 @@ type machineFacts struct {
 	Cores       int    `json:"cores"`
 }
 
-// summary is all the bursts of one variant.
+// summary is all the bursts of one trial.
 type summary struct {
-	Variant     string     `json:"variant"`
-	Pods        int        `json:"pods"`
-	MemoryMiB   int        `json:"memory_mib"`
-	Pages       string     `json:"pages"`
+	trial
 	Failed      int        `json:"failed"`
 	Sandbox     statistics `json:"sandbox_s"`
 	Ready       statistics `json:"ready_s"`
 	LastReady   float64    `json:"last_ready_s"`
+	Full        statistics `json:"full_s,omitzero"`
+	Done        statistics `json:"done_s,omitzero"`
+	Rate        statistics `json:"rate,omitzero"`
+	RateUnit    string     `json:"rate_unit,omitempty"`
 	CPUPerPod   float64    `json:"cpu_s_per_pod"`
 	OverheadMiB float64    `json:"overhead_mib_per_pod"`
+	// VFShare is the part of the mean ready_s that no-net does not take, where that has run too.
+	VFShare *float64 `json:"vf_share,omitempty"`
 }
 
 type statistics struct {
@@ -55,28 +52,66 @@ type statistics struct {
 	BurstMeans []float64 `json:"burst_means"`
 }
 
-func summarise(variant string, all []measurement) summary {
-	out := summary{Variant: variant, Pods: podsPerBurst, MemoryMiB: podMemoryMiB, Pages: "clean"}
-	var sandbox, ready [][]float64
-	var last, cpu, overhead []float64
+func (s statistics) spread() float64 { return slices.Max(s.BurstMeans) - slices.Min(s.BurstMeans) }
+
+// summarise returns a summary for each trial, in the order of their first bursts.
+func summarise(all []measurement) (runs []summary) {
 	for _, m := range all {
-		if m.Variant != variant {
-			continue
-		}
-		var sandboxTimes, readyTimes []float64
-		for _, sample := range m.Samples {
-			if sample.Error != "" {
-				out.Failed++
-				continue
-			}
-			sandboxTimes, readyTimes = append(sandboxTimes, sample.SandboxSeconds), append(readyTimes, sample.ReadySeconds)
-		}
-		if pods := float64(len(readyTimes)); pods > 0 {
-			sandbox, ready, last = append(sandbox, sandboxTimes), append(ready, readyTimes), append(last, slices.Max(readyTimes))
-			cpu, overhead = append(cpu, m.CPUSeconds/pods), append(overhead, m.OverheadMiB/pods)
+		if !slices.ContainsFunc(runs, func(run summary) bool { return run.trial == m.trial }) {
+			runs = append(runs, summariseTrial(m.trial, all))
 		}
 	}
-	out.Sandbox, out.Ready = describe(sandbox), describe(ready)
+	for i, run := range runs {
+		floor := slices.IndexFunc(runs, func(other summary) bool { return other.trial == trial{run.Experiment, "no-net", run.load} })
+		if floor >= 0 && floor != i && run.Ready.Mean > 0 {
+			runs[i].VFShare = new(1 - runs[floor].Ready.Mean/run.Ready.Mean)
+		}
+	}
+	return runs
+}
+
+// figures returns one number of each pod that started, for each burst of a trial in which any did.
+func figures(t trial, all []measurement, of func(burst.Sample) float64) (bursts [][]float64) {
+	for _, m := range all {
+		var values []float64
+		for _, sample := range m.Samples {
+			if m.trial == t && sample.Error == "" {
+				values = append(values, of(sample))
+			}
+		}
+		if values != nil {
+			bursts = append(bursts, values)
+		}
+	}
+	return bursts
+}
+
+func readySeconds(sample burst.Sample) float64 { return sample.ReadySeconds }
+
+func summariseTrial(t trial, all []measurement) summary {
+	ready := figures(t, all, readySeconds)
+	out := summary{trial: t, Ready: describe(ready), Sandbox: describe(figures(t, all, func(s burst.Sample) float64 { return s.SandboxSeconds }))}
+	switch done := figures(t, all, func(s burst.Sample) float64 { return s.DoneSeconds }); {
+	case t.Workload == "touch":
+		out.Full = describe(done)
+	case t.isFunction():
+		out.Done = describe(done)
+	case t.isMeter():
+		out.Rate, out.RateUnit = describe(figures(t, all, meters[t.Workload].rate)), meters[t.Workload].unit
+	}
+	var last, cpu, overhead []float64
+	for _, values := range ready {
+		last = append(last, slices.Max(values))
+	}
+	for _, m := range all {
+		if m.trial != t {
+			continue
+		}
+		failed := len(m.Samples) - len(slices.Concat(figures(t, []measurement{m}, readySeconds)...))
+		if out.Failed += failed; failed < m.Pods {
+			cpu, overhead = append(cpu, m.CPUSeconds/float64(m.Started-failed)), append(overhead, m.OverheadMiB/float64(m.Pods-failed))
+		}
+	}
 	out.LastReady, out.CPUPerPod, out.OverheadMiB = mean(last), mean(cpu), mean(overhead)
 	return out
 }
@@ -109,46 +144,48 @@ func percentile(sorted []float64, percent float64) float64 {
 	return sorted[int(math.Ceil(percent*float64(len(sorted))/100))-1]
 }
 
+func (l load) String() string {
+	return fmt.Sprintf("%d x %d MiB, %s, %s", l.Pods, l.MemoryMiB, l.Pages, l.Workload)
+}
+
 func (r results) table() string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "variant\tsandbox_s\tready_s\tof each burst\tlast_ready_s\tCPU s/pod\tMiB/pod\tfailed")
+	fmt.Fprintln(table, "load\tvariant\tsandbox_s\tready_s\tof each burst\tlast_ready_s\tCPU s/pod\tMiB/pod\tfailed\t")
 	for _, run := range r.Runs {
-		fmt.Fprintf(table, "%s\t%.1f\t%.1f\t%.1f\t%.1f\t%.1f\t%.1f\t%d\n", run.Variant, run.Sandbox.Mean, run.Ready.Mean,
-			run.Ready.BurstMeans, run.LastReady, run.CPUPerPod, run.OverheadMiB, run.Failed)
+		fmt.Fprintf(table, "%s\t%s\t%.2f\t%.2f\t%.1f\t%.2f\t%.2f\t%.1f\t%d\t%s\n", run.load, run.Variant, run.Sandbox.Mean, run.Ready.Mean,
+			run.Ready.BurstMeans, run.LastReady, run.CPUPerPod, run.OverheadMiB, run.Failed, run.remark())
 	}
 	_ = table.Flush()
 	return text.String()
 }
 
-// judge says how the figures stand against the targets, and fails if one is missed.
-func (r results) judge(w io.Writer) (missed error) {
-	runs, failed := map[string]summary{}, 0
-	for _, run := range r.Runs {
-		runs[run.Variant] = run
-		failed += run.Failed
+// remark has the figures that only some runs have.
+func (s summary) remark() string {
+	switch {
+	case s.VFShare != nil:
+		return fmt.Sprintf("the VF's share: %.0f%%", 100**s.VFShare)
+	case s.Full.Mean > 0:
+		return fmt.Sprintf("full_s: %.2f %.1f", s.Full.Mean, s.Full.BurstMeans)
+	case s.Done.Mean > 0:
+		return fmt.Sprintf("done_s: %.2f %.1f", s.Done.Mean, s.Done.BurstMeans)
+	case s.Rate.Mean > 0:
+		return fmt.Sprintf("%s: %.1f %.1f", s.RateUnit, s.Rate.Mean, s.Rate.BurstMeans)
 	}
-	target := func(met bool, format string, values ...any) {
-		verdict := "met:   "
-		if !met {
-			verdict, missed = "MISSED:", errors.New("a target was missed")
-		}
-		fmt.Fprintln(w, verdict, fmt.Sprintf(format, values...))
-	}
-	gain, overhead := 1-runs["fastiov"].Ready.Mean/runs["vanilla"].Ready.Mean, runs["fastiov"].OverheadMiB
-	target(failed == 0, "%d pods failed (target: none)", failed)
-	target(gain >= leastGainOverVanilla, "mean ready_s is %.0f%% below vanilla's (target: %.0f%%)", 100*gain, 100*leastGainOverVanilla)
-	target(overhead <= mostOverheadMiB, "a pod takes %.1f MiB besides its RAM (target: %d)", overhead, mostOverheadMiB)
-	return missed
+	return ""
 }
 
-func save(name string, value any) error {
+func saveJSON(name string, value any) error {
 	text, err := json.MarshalIndent(value, "", "  ")
-	if err == nil {
-		err = os.MkdirAll(outputFolder, 0o755)
-	}
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(outputFolder, name), append(text, '\n'), 0o644)
+	return save(name, string(text)+"\n")
+}
+
+func save(name, text string) error {
+	if err := os.MkdirAll(outputFolder, 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(outputFolder, name), []byte(text), 0o644)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"io"
+	"math"
 	"slices"
 	"testing"
 
@@ -9,7 +10,7 @@ import (
 )
 
 func burstOf(variant string, ready ...float64) measurement {
-	m := measurement{Variant: variant, OverheadMiB: 20}
+	m := measurement{trial: trial{"burst", variant, usual}, Started: usual.Pods}
 	for _, seconds := range ready {
 		m.Samples = append(m.Samples, burst.Sample{ReadySeconds: seconds})
 	}
@@ -19,8 +20,8 @@ func burstOf(variant string, ready ...float64) measurement {
 func TestAFailedPodIsCountedAndDoesNotLowerTheMean(t *testing.T) {
 	first := burstOf("fastiov", 2, 4)
 	first.Samples = append(first.Samples, burst.Sample{Error: "no free VF"})
-	got := summarise("fastiov", []measurement{first, burstOf("vanilla", 100), burstOf("fastiov", 6, 8)})
-	if got.Failed != 1 || got.Ready.Mean != 5 || got.LastReady != 6 || got.OverheadMiB != 10 || !slices.Equal(got.Ready.BurstMeans, []float64{3, 7}) {
+	got := summarise([]measurement{first, burstOf("no-net", 4), burstOf("fastiov", 6, 8)})[0]
+	if got.Failed != 1 || got.Ready.Mean != 5 || got.LastReady != 6 || math.Abs(*got.VFShare-0.2) > 1e-9 || !slices.Equal(got.Ready.BurstMeans, []float64{3, 7}) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -39,11 +40,48 @@ func TestAP99NeedsAHundredSamples(t *testing.T) {
 }
 
 func TestTooSmallAGainFailsTheBenchmark(t *testing.T) {
-	for ready, met := range map[float64]bool{59: true, 61: false} {
-		all := []measurement{burstOf("vanilla", 100), burstOf("fastiov", ready)}
-		report := results{Runs: []summary{summarise("vanilla", all), summarise("fastiov", all)}}
+	for ready, met := range map[float64]bool{39: true, 41: false} {
+		report := results{Runs: summarise([]measurement{burstOf("stock", 100), burstOf("fastiov", ready)})}
 		if err := report.judge(io.Discard); (err == nil) != met {
 			t.Errorf("%v against 100: got %v", ready, err)
+		}
+	}
+}
+
+func TestEveryTargetHasItsTwoTrialsAndEveryTrialItsVariant(t *testing.T) {
+	var all []trial
+	for _, e := range experiments {
+		for _, one := range e.trials {
+			if _, known := variants[one.Variant]; !known {
+				t.Errorf("%s has the variant %s", e.name, one.Variant)
+			}
+			all = append(all, trial{e.name, one.Variant, one.load})
+		}
+	}
+	for _, target := range targets {
+		if ours, theirs := target.trials(); !slices.Contains(all, ours) || !slices.Contains(all, theirs) {
+			t.Errorf("no experiment runs both %v and %v", ours, theirs)
+		}
+	}
+}
+
+func TestAFunctionWithAWrongResultHasFailed(t *testing.T) {
+	samples := []burst.Sample{{Line: "class 7"}, {Line: "class 8"}}
+	checkAnswers(samples, "class 7")
+	if samples[0].Error != "" || samples[1].Error == "" {
+		t.Errorf("got %+v", samples)
+	}
+}
+
+func TestARateMayFallShortByTheSpreadAndNoMore(t *testing.T) {
+	sent := func(variant, rate string) measurement {
+		line := "[  5]   0.00-8.01   sec  95.0 MBytes  " + rate + " Mbits/sec                  receiver"
+		return measurement{trial: trial{"throughput", variant, alone("iperf3-send")}, Started: 1, Samples: []burst.Sample{{Line: line}}}
+	}
+	for rate, met := range map[string]bool{"90.5": true, "89.5": false} {
+		report := results{Runs: summarise([]measurement{sent("vanilla", "95"), sent("vanilla", "105"), sent("fastiov", rate)})}
+		if err := report.judge(io.Discard); (err == nil) != met {
+			t.Errorf("%s against 95 and 105: got %v", rate, err)
 		}
 	}
 }

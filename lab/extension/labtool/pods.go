@@ -1,18 +1,19 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/fsnotify/fsnotify"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"fastiov/lab/internal/burst"
@@ -34,19 +35,16 @@ func startPods(ctx context.Context, runtime cri.RuntimeServiceClient, request bu
 	if err != nil {
 		return nil, err
 	}
-	samples := make([]burst.Sample, request.Pods)
+	places := make([][]burst.Sample, request.Pods)
 	var pods sync.WaitGroup
 	began := time.Now()
-	for i := range samples {
-		sample := &samples[i]
-		sample.Name = fmt.Sprintf("pod-%d", len(existing.Items)+i+1)
+	for i := range places {
 		pods.Go(func() {
-			if err := startPod(ctx, runtime, logs, request, began, sample); err != nil {
-				sample.Error = err.Error()
-			}
+			places[i] = fillPlace(ctx, runtime, logs, request, began, fmt.Sprintf("pod-%d", len(existing.Items)+i+1))
 		})
 	}
 	pods.Wait()
+	samples := slices.Concat(places...)
 	for i := range samples {
 		status, _ := runtime.PodSandboxStatus(ctx, &cri.PodSandboxStatusRequest{PodSandboxId: samples[i].SandboxID})
 		samples[i].IP = status.GetStatus().GetNetwork().GetIp()
@@ -54,8 +52,34 @@ func startPods(ctx context.Context, runtime cri.RuntimeServiceClient, request bu
 	return samples, nil
 }
 
+// fillPlace starts one pod of the burst, and then its replacements. A failure is the last sample.
+func fillPlace(ctx context.Context, runtime cri.RuntimeServiceClient, logs *logs, request burst.Request, began time.Time, name string) (samples []burst.Sample) {
+	for generation := 0; ; generation++ {
+		sample, last := burst.Sample{Name: name}, generation == request.Replacements
+		err := startPod(ctx, runtime, logs, request, began, &sample)
+		if err == nil && !last {
+			err = removePod(ctx, runtime, sample.SandboxID)
+		}
+		if err != nil {
+			sample.Error, last = err.Error(), true
+		}
+		if generation > 0 || last {
+			samples = append(samples, sample)
+		}
+		if last {
+			return samples
+		}
+		began = time.Now()
+	}
+}
+
 // startPod makes the calls that kubelet makes, with the settings that kubelet gives.
 func startPod(ctx context.Context, runtime cri.RuntimeServiceClient, logs *logs, request burst.Request, began time.Time, sample *burst.Sample) error {
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
+		return err
+	}
+	sample.BeganAt = now.Nano() - time.Since(began).Nanoseconds()
 	uid := rand.Text()
 	namespaces := &cri.NamespaceOption{Pid: cri.NamespaceMode_CONTAINER}
 	resources := &cri.LinuxContainerResources{MemoryLimitInBytes: int64(request.MemoryMiB) << 20}
@@ -73,7 +97,7 @@ func startPod(ctx context.Context, runtime cri.RuntimeServiceClient, logs *logs,
 	container, err := runtime.CreateContainer(ctx, &cri.CreateContainerRequest{
 		PodSandboxId: sample.SandboxID, SandboxConfig: config,
 		Config: &cri.ContainerConfig{
-			Metadata: &cri.ContainerMetadata{Name: "workload"}, Image: &cri.ImageSpec{Image: "localhost/busybox:latest"},
+			Metadata: &cri.ContainerMetadata{Name: "workload"}, Image: &cri.ImageSpec{Image: cmp.Or(request.Image, "localhost/busybox:latest")},
 			Command: []string{"sh", "-c", request.Script + "\n[ $? = 0 ] || echo 'the script failed' >&2; exec sleep inf"}, LogPath: uid,
 			Linux: &cri.LinuxContainerConfig{Resources: resources, SecurityContext: &cri.LinuxContainerSecurityContext{NamespaceOptions: namespaces}},
 		},
@@ -85,17 +109,18 @@ func startPod(ctx context.Context, runtime cri.RuntimeServiceClient, logs *logs,
 	if _, err := runtime.StartContainer(ctx, &cri.StartContainerRequest{ContainerId: sample.ContainerID}); err != nil {
 		return err
 	}
-	entry, err := logs.firstLine(ctx, filepath.Join(logFolder, uid))
-	if err != nil {
+	log := filepath.Join(logFolder, uid)
+	if sample.Line, sample.ReadySeconds, err = logs.await(ctx, log, 0, began); err == nil && request.SecondLine {
+		sample.Line, sample.DoneSeconds, err = logs.await(ctx, log, 1, began)
+	}
+	return err
+}
+
+func removePod(ctx context.Context, runtime cri.RuntimeServiceClient, id string) error {
+	if _, err := runtime.StopPodSandbox(ctx, &cri.StopPodSandboxRequest{PodSandboxId: id}); err != nil {
 		return err
 	}
-	// containerd writes the time, the stream, a flag and the text.
-	fields := strings.SplitN(entry, " ", 4)
-	if len(fields) != 4 || fields[1] != "stdout" {
-		return errors.New("the workload said: " + entry)
-	}
-	written, err := time.Parse(time.RFC3339Nano, fields[0])
-	sample.Line, sample.ReadySeconds = fields[3], written.Sub(began).Seconds()
+	_, err := runtime.RemovePodSandbox(ctx, &cri.RemovePodSandboxRequest{PodSandboxId: id})
 	return err
 }
 
@@ -106,57 +131,7 @@ func removePods(ctx context.Context, runtime cri.RuntimeServiceClient) error {
 	}
 	var removals errgroup.Group
 	for _, pod := range pods.Items {
-		removals.Go(func() error {
-			if _, err := runtime.StopPodSandbox(ctx, &cri.StopPodSandboxRequest{PodSandboxId: pod.Id}); err != nil {
-				return err
-			}
-			_, err := runtime.RemovePodSandbox(ctx, &cri.RemovePodSandboxRequest{PodSandboxId: pod.Id})
-			return err
-		})
+		removals.Go(func() error { return removePod(ctx, runtime, pod.Id) })
 	}
 	return errors.Join(removals.Wait(), os.RemoveAll(logFolder))
-}
-
-// logs wakes whoever waits for a log file, so that the burst is not slowed by polling.
-type logs struct {
-	watcher *fsnotify.Watcher
-	waiters sync.Map
-}
-
-func watchLogs() (*logs, error) {
-	watcher, err := fsnotify.NewWatcher()
-	if err != nil {
-		return nil, err
-	}
-	l := &logs{watcher: watcher}
-	go func() {
-		for event := range watcher.Events {
-			select {
-			case l.changed(event.Name) <- struct{}{}:
-			default:
-			}
-		}
-	}()
-	return l, watcher.Add(logFolder)
-}
-
-func (l *logs) changed(path string) chan struct{} {
-	waiter, _ := l.waiters.LoadOrStore(path, make(chan struct{}, 1))
-	return waiter.(chan struct{})
-}
-
-func (l *logs) firstLine(ctx context.Context, path string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
-	defer cancel()
-	for {
-		text, _ := os.ReadFile(path)
-		if line, _, whole := strings.Cut(string(text), "\n"); whole {
-			return line, nil
-		}
-		select {
-		case <-l.changed(path):
-		case <-ctx.Done():
-			return "", errors.New("the workload printed nothing")
-		}
-	}
 }

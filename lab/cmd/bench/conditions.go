@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"fmt"
+)
+
+// preparePages brings the free pool into the state in which a trial begins.
+// For dirty pages fastiovd stays paused, or it would zero what the pods need while their request is on its way.
+func (s *site) preparePages(ctx context.Context, t trial) error {
+	v, script := variants[t.Variant], "echo 0 >paused"
+	if v.settings.EagerZeroing || t.Pages == dirty {
+		script = "echo 1 >paused; echo 1 >forget"
+	}
+	if v.prezeroed > 0 {
+		script += fmt.Sprintf(`; echo 0 >paused
+			enough() { local sum=0 file pages; for file in node*/known_zero; do read -r pages <$file; sum=$((sum + pages)); done; [ $sum -ge %d ]; }
+			until enough; do :; done; echo 1 >paused`, t.Pods*t.MemoryMiB/2*v.prezeroed/100)
+	}
+	if _, err := s.Run(ctx, "cd /sys/kernel/mm/fastiovd; "+script, nil); err != nil {
+		return err
+	}
+	return s.WaitIdle(ctx)
+}
+
+// giveVFsTo binds every VF to a driver. The lab's CNI plugin "rebind" takes one from igbvf for each pod.
+func (s *site) giveVFsTo(ctx context.Context, driver string) error {
+	_, err := s.Run(ctx, `[ -d /sys/module/igbvf ] || insmod /usr/lib/fastiov-lab/igbvf.ko
+		rm -rf /run/lab-rebind
+		for vf in /sys/bus/pci/devices/*/physfn; do /usr/lib/cni/rebind "$(basename "${vf%/physfn}")" `+driver+`; done
+		udevadm settle`, nil)
+	return err
+}
+
+// checkDevices makes sure that containerd had taken up the variant's network.
+func (s *site) checkDevices(ctx context.Context, v variant) error {
+	pods, err := s.Pods(ctx)
+	for _, pod := range pods {
+		if (len(pod.Devices) == 0) != v.noNetwork {
+			return fmt.Errorf("a pod has %d VFs", len(pod.Devices))
+		}
+	}
+	return err
+}
+
+type usage struct{ cpuSeconds, availableMiB float64 }
+
+// readUsage counts the free pages on each CPU's own list as available: MemAvailable leaves them out,
+// and they swing by more than a pod uses. The guests' RAM is in huge pages, which it never includes.
+func (s *site) readUsage(ctx context.Context) (usage, error) {
+	text, err := s.Run(ctx, `echo 1 >/proc/sys/vm/stat_refresh
+		read -r _ user nice system _ _ irq softirq _ </proc/stat
+		kib=0
+		while read -r key value _; do
+			case $key in MemAvailable:) kib=$((kib + value)) ;; count:) kib=$((kib + 4 * value)) ;; esac
+		done < <(grep -hE 'MemAvailable:| count:' /proc/meminfo /proc/zoneinfo)
+		echo $((user + nice + system + irq + softirq)) $kib`, nil)
+	var ticks, kib float64
+	if err == nil {
+		_, err = fmt.Sscan(text, &ticks, &kib)
+	}
+	return usage{ticks / 100, kib / 1024}, err
+}

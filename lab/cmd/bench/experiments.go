@@ -1,0 +1,116 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// The states of the free pool.
+const (
+	clean = "clean"
+	dirty = "dirty"
+	churn = "churn"
+)
+
+// load is what a burst asks of the node.
+type load struct {
+	Pods      int    `json:"pods"`
+	MemoryMiB int    `json:"memory_mib"`
+	Pages     string `json:"pages"`
+	Workload  string `json:"workload"`
+}
+
+// trial is a kind of burst. Only trials of one experiment can be compared.
+type trial struct {
+	Experiment string `json:"experiment"`
+	Variant    string `json:"variant"`
+	load
+}
+
+// experiment has its own node and its own baselines. Each of its rounds runs its trials in turn.
+type experiment struct {
+	name, question string
+	rounds         int
+	trials         []trial
+}
+
+var (
+	usual      = load{14, 512, clean, "ping"}
+	usualDirty = load{14, 512, dirty, "ping"}
+	usualChurn = load{14, 512, churn, "ping"}
+	touchDirty = load{14, 512, dirty, "touch"}
+	halfBurst = load{7, 512, clean, "ping"}
+	fullNode   = load{200, 64, clean, "ping"}
+	tenthFull  = load{20, 64, clean, "ping"}
+)
+
+func ofSize(memoryMiB int, pages string) load { return load{3, memoryMiB, pages, "ping"} }
+
+// cross gives each of the loads to each of the variants.
+func cross(variants string, loads ...load) (trials []trial) {
+	for _, l := range loads {
+		for variant := range strings.FieldsSeq(variants) {
+			trials = append(trials, trial{Variant: variant, load: l})
+		}
+	}
+	return trials
+}
+
+func sizeSweep() (loads []load) {
+	for memoryMiB := 256; memoryMiB <= 2048; memoryMiB *= 2 {
+		loads = append(loads, ofSize(memoryMiB, clean), ofSize(memoryMiB, dirty))
+	}
+	return loads
+}
+
+// functionSweep has each function at two concurrencies and two sizes.
+func functionSweep(names string) (loads []load) {
+	for name := range strings.FieldsSeq(names) {
+		loads = append(loads, load{2, 512, clean, name}, load{6, 512, clean, name}, load{2, 1024, clean, name}, load{6, 1024, clean, name})
+	}
+	return loads
+}
+
+func alone(workload string) load { return load{1, 512, clean, workload} }
+
+// experiments begins with the default one.
+var experiments = []experiment{
+	// The two fast variants come twice, which gives them the 100 samples of a p99.
+	{"burst", "what does a VF add to a burst of pods?", 4, cross("no-net fastiov vanilla stock fastiov no-net", usual)},
+	{"quick", "and to a burst that a small machine holds?", 3, cross("no-net fastiov vanilla", halfBurst)},
+	{"ablation", "what does each part of the fast path give?", 3,
+		cross("fastiov no-L no-S no-A whole-map no-template no-D stock rebind vanilla prezero-10 prezero-50 prezero-100", usual)},
+	{"dirty", "and if no page has been zeroed yet?", 3, cross("stock fastiov", usualDirty, touchDirty)},
+	{"churn", "and if a full node's pods are replaced without pause?", 3, cross("stock fastiov", usualChurn)},
+	{"concurrency", "how does a start grow with the burst?", 3,
+		cross("no-net fastiov vanilla stock", load{1, 512, clean, "ping"}, load{3, 512, clean, "ping"}, halfBurst, usual)},
+	{"memory", "how does a start grow with the pod?", 3, cross("fastiov vanilla stock", sizeSweep()...)},
+	{"functions", "how soon is a short function done?", 1, cross("fastiov stock vanilla", functionSweep("thumbnail compression search")...)},
+	{"inference", "and a long one?", 1, cross("fastiov stock vanilla", functionSweep("inference")...)},
+	{"throughput", "is a pod as fast once it runs?", 3, cross("fastiov vanilla", alone("iperf3-send"), alone("iperf3-receive"), alone("tinymembench"))},
+	{"scale", "what does a VF add at 200 pods?", 1, slices.Concat(cross("fastiov", tenthFull), cross("no-net fastiov stock vanilla", fullNode), cross("fastiov", tenthFull))},
+}
+
+func chooseExperiments(full bool, only string) ([]experiment, error) {
+	if full && only == "" {
+		return experiments, nil
+	}
+	var names []string
+	for _, e := range experiments {
+		if e.name == cmp.Or(only, experiments[0].name) {
+			return []experiment{e}, nil
+		}
+		names = append(names, e.name)
+	}
+	return nil, fmt.Errorf("there is no experiment named %q; accepted: %s", only, strings.Join(names, ", "))
+}
+
+// needs returns the most pods, and the most guest memory, of any one trial.
+func (e experiment) needs() (pods, poolMiB int) {
+	for _, t := range e.trials {
+		pods, poolMiB = max(pods, t.Pods), max(poolMiB, t.Pods*t.MemoryMiB)
+	}
+	return pods, poolMiB
+}

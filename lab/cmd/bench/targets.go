@@ -1,0 +1,99 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+)
+
+// figure picks one number of a run, or 0 if it has none.
+type figure struct {
+	name string
+	of   func(summary) float64
+}
+
+var (
+	meanSandbox = figure{"mean sandbox_s", func(s summary) float64 { return s.Sandbox.Mean }}
+	meanReady   = figure{"mean ready_s", func(s summary) float64 { return s.Ready.Mean }}
+	lastReady   = figure{"last_ready_s", func(s summary) float64 { return s.LastReady }}
+	cpuPerPod   = figure{"CPU per pod", func(s summary) float64 { return s.CPUPerPod }}
+	meanFull    = figure{"mean full_s", func(s summary) float64 { return s.Full.Mean }}
+	p99Ready    = figure{"p99 ready_s", func(s summary) float64 {
+		if s.Ready.P99 == nil {
+			return 0
+		}
+		return *s.Ready.P99
+	}}
+)
+
+// target bounds the ratio of a figure of fastiov's under one load to that of a baseline.
+type target struct {
+	experiment string
+	figure     figure
+	load       load
+	// The baseline is another variant under the same load or, if empty, fastiov under another.
+	baseline  string
+	otherLoad load
+	most      float64
+}
+
+func (t target) trials() (own, baseline trial) {
+	return trial{t.experiment, "fastiov", t.load}, trial{t.experiment, cmp.Or(t.baseline, "fastiov"), cmp.Or(t.otherLoad, t.load)}
+}
+
+var targets = []target{
+	{experiment: "burst", figure: meanSandbox, load: usual, baseline: "no-net", most: 1.10},
+	{experiment: "burst", figure: meanReady, load: usual, baseline: "no-net", most: 1.10},
+	{experiment: "burst", figure: p99Ready, load: usual, baseline: "no-net", most: 1.10},
+	{experiment: "burst", figure: meanReady, load: usual, baseline: "stock", most: 0.40},
+	{experiment: "burst", figure: meanSandbox, load: usual, baseline: "vanilla", most: 0.30},
+	{experiment: "dirty", figure: meanReady, load: usualDirty, baseline: "stock", most: 0.70},
+	{experiment: "dirty", figure: meanFull, load: touchDirty, baseline: "stock", most: 1},
+	{experiment: "churn", figure: meanReady, load: usualChurn, baseline: "stock", most: 0.70},
+	{experiment: "quick", figure: meanReady, load: halfBurst, baseline: "vanilla", most: 0.60},
+	{experiment: "memory", figure: meanReady, load: ofSize(2048, clean), otherLoad: ofSize(512, clean), most: 1.10},
+	{experiment: "memory", figure: meanReady, load: ofSize(2048, dirty), otherLoad: ofSize(512, dirty), most: 1.20},
+	{experiment: "scale", figure: lastReady, load: fullNode, baseline: "no-net", most: 1.15},
+	{experiment: "scale", figure: cpuPerPod, load: fullNode, otherLoad: tenthFull, most: 1.15},
+}
+
+const mostOverheadMiB = 30
+
+// judge says how the figures stand against the targets that they bear on, and fails if one is missed.
+func (r results) judge(w io.Writer) (missed error) {
+	verdict := func(met bool, format string, values ...any) {
+		word := "met:   "
+		if !met {
+			word, missed = "MISSED:", errors.New("a target was missed")
+		}
+		fmt.Fprintln(w, word, fmt.Sprintf(format, values...))
+	}
+	runs, failed := map[trial]summary{}, 0
+	for _, run := range r.Runs {
+		runs[run.trial] = run
+		failed += run.Failed
+	}
+	verdict(failed == 0, "%d pods failed (target: none)", failed)
+	for _, t := range targets {
+		own, other := t.trials()
+		if ours, theirs := t.figure.of(runs[own]), t.figure.of(runs[other]); ours > 0 && theirs > 0 {
+			verdict(ours/theirs <= t.most, "%s: %s is %.2f of that of %s (target: %.2f)",
+				t.load, t.figure.name, ours/theirs, cmp.Or(t.baseline, t.otherLoad.String()), t.most)
+		}
+	}
+	for _, run := range r.Runs {
+		if baseline := runs[trial{run.Experiment, "vanilla", run.load}].Rate; run.Variant == "fastiov" && run.Rate.Mean > 0 && baseline.Mean > 0 {
+			spread := max(run.Rate.spread(), baseline.spread())
+			verdict(run.Rate.Mean >= baseline.Mean-spread, "%s: %.1f %s against vanilla's %.1f (target: within the spread of %.1f)",
+				run.load, run.Rate.Mean, run.RateUnit, baseline.Mean, spread)
+		}
+	}
+	// With few pods, the noise in the node's memory would be most of the figure.
+	for _, t := range []trial{{"burst", "fastiov", usual}, {"scale", "fastiov", fullNode}} {
+		if run, ran := runs[t]; ran {
+			verdict(run.OverheadMiB <= mostOverheadMiB, "%s: a pod takes %.1f MiB besides its RAM (target: %d)", t.load, run.OverheadMiB, mostOverheadMiB)
+		}
+	}
+	return missed
+}

@@ -1,0 +1,38 @@
+package main
+
+import "fastiov/lab/node"
+
+// variant is a way of starting pods. All have the same guest, image and machine.
+type variant struct {
+	settings  node.Settings
+	noNetwork bool
+	// rebind leaves each free VF with its host driver.
+	rebind bool
+	// prezeroed is the percentage of the pods' pages that are zeroed beforehand, though D is off.
+	prezeroed int
+}
+
+var (
+	stock   = node.Settings{MapImage: true, EagerZeroing: true, SynchronousDriver: true}
+	vanilla = node.Settings{MapImage: true, EagerZeroing: true, SynchronousDriver: true, SharedDeviceSet: true}
+)
+
+var variants = map[string]variant{
+	"no-net":      {noNetwork: true},
+	"fastiov":     {},
+	"vanilla":     {settings: vanilla},
+	"stock":       {settings: stock},
+	"rebind":      {settings: stock, rebind: true},
+	"no-L":        {settings: node.Settings{SharedDeviceSet: true}},
+	"no-S":        {settings: node.Settings{MapImage: true, WholeMap: true}},
+	"no-D":        {settings: node.Settings{EagerZeroing: true}},
+	"no-A":        {settings: node.Settings{SynchronousDriver: true}},
+	"whole-map":   {settings: node.Settings{WholeMap: true}},
+	"no-template": {settings: node.Settings{NoTemplates: true}},
+	"prezero-10":  {settings: vanilla, prezeroed: 10},
+	"prezero-50":  {settings: vanilla, prezeroed: 50},
+	"prezero-100": {settings: vanilla, prezeroed: 100},
+}
+
+// needsLab is true of a variant that takes a kernel module that no release has.
+func (v variant) needsLab() bool { return v.settings.SharedDeviceSet || v.rebind }

@@ -1,0 +1,13 @@
+# shellcheck shell=bash
+# Runs on a node, and lists all that a pod could leave behind.
+set -e -o pipefail
+shopt -s nullglob
+fastiovctl vfs
+fastiovctl pods
+grep -E 'HugePages_(Free|Rsvd)' /proc/meminfo
+ip -oneline link
+grep -E ' /(run/(containerd|fastiov|netns)|var/lib|tmp)/' /proc/1/mountinfo || true
+grep -hsE '^(qemu|virtiofsd|containerd-shim)' /proc/[0-9]*/comm || true
+echo /sys/fs/cgroup/fastiov/*/ /run/netns/* /run/containerd/{s,io.containerd.*/k8s.io}/* /run/cni/networks/fastiov/198.*
+find /run/fastiov -type f -regextype egrep -regex '.*[0-9a-f]{64}.*'
+echo end
