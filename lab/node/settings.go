@@ -20,6 +20,8 @@ type Settings struct {
 	SharedDeviceSet, MapImage, EagerZeroing, SynchronousDriver bool
 	// NoTemplates has each guest boot, and WholeMap maps all of its memory for DMA.
 	NoTemplates, WholeMap bool
+	// ResetAtOpen has a start wait for its VF's reset, as an unpatched kernel does.
+	ResetAtOpen bool
 	// HugePages is the size of the guests' pool, or empty to leave it.
 	HugePages string
 }
@@ -32,7 +34,7 @@ func (n Node) config(settings Settings) ([]byte, error) {
 	}
 	tables["fast_path"] = map[string]bool{
 		"skip_image_map": !settings.MapImage, "decoupled_zeroing": !settings.EagerZeroing, "map_on_demand": !settings.WholeMap,
-		"async_driver": !settings.SynchronousDriver, "guest_templates": !settings.NoTemplates,
+		"async_driver": !settings.SynchronousDriver, "idle_reset": !settings.ResetAtOpen, "guest_templates": !settings.NoTemplates,
 	}
 	if settings.HugePages != "" {
 		tables["memory"] = map[string]string{"huge_pages": settings.HugePages}

@@ -13,8 +13,8 @@ type variant struct {
 }
 
 var (
-	stock   = node.Settings{MapImage: true, EagerZeroing: true, SynchronousDriver: true}
-	vanilla = node.Settings{MapImage: true, EagerZeroing: true, SynchronousDriver: true, SharedDeviceSet: true}
+	stock   = node.Settings{MapImage: true, EagerZeroing: true, SynchronousDriver: true, ResetAtOpen: true}
+	vanilla = node.Settings{MapImage: true, EagerZeroing: true, SynchronousDriver: true, ResetAtOpen: true, SharedDeviceSet: true}
 )
 
 var variants = map[string]variant{
@@ -23,12 +23,13 @@ var variants = map[string]variant{
 	"vanilla":     {settings: vanilla},
 	"stock":       {settings: stock},
 	"rebind":      {settings: stock, rebind: true},
-	"no-L":        {settings: node.Settings{SharedDeviceSet: true}},
+	"no-L":        {settings: node.Settings{SharedDeviceSet: true, ResetAtOpen: true}},
 	"no-S":        {settings: node.Settings{MapImage: true, WholeMap: true}},
 	"no-D":        {settings: node.Settings{EagerZeroing: true}},
 	"no-A":        {settings: node.Settings{SynchronousDriver: true}},
 	"whole-map":   {settings: node.Settings{WholeMap: true}},
 	"no-template": {settings: node.Settings{NoTemplates: true}},
+	"open-reset":  {settings: node.Settings{ResetAtOpen: true}},
 	"prezero-10":  {settings: vanilla, prezeroed: 10},
 	"prezero-50":  {settings: vanilla, prezeroed: 50},
 	"prezero-100": {settings: vanilla, prezeroed: 100},

@@ -2,7 +2,7 @@
 //
 //	labtool burst       starts the pods of the burst.Request on its input, and prints their samples
 //	labtool remove      stops and removes every pod
-//	labtool open VF...  opens VFs through VFIO, all at once
+//	labtool open VF...  opens and closes VFs through VFIO, all at once
 package main
 
 import (

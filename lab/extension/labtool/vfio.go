@@ -18,8 +18,7 @@ const (
 	type1IOMMU        = 3
 )
 
-// openVFs prepares each VF's group as QEMU would, and then opens all the devices at once.
-// Exiting closes them.
+// openVFs prepares each VF's group as QEMU would, opens all the devices at once, and then closes them at once.
 func openVFs(addresses []string) error {
 	groups := make([]int, len(addresses))
 	for i, address := range addresses {
@@ -28,17 +27,26 @@ func openVFs(addresses []string) error {
 			return fmt.Errorf("%s: %w", address, err)
 		}
 	}
-	var opens errgroup.Group
+	devices := make([]int, len(addresses))
+	var opens, closes errgroup.Group
 	for i, address := range addresses {
 		name := append([]byte(address), 0)
 		opens.Go(func() error {
-			if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(groups[i]), groupGetDevice, uintptr(unsafe.Pointer(&name[0]))); errno != 0 {
+			device, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(groups[i]), groupGetDevice, uintptr(unsafe.Pointer(&name[0])))
+			if errno != 0 {
 				return fmt.Errorf("opening %s: %w", address, errno)
 			}
+			devices[i] = int(device)
 			return nil
 		})
 	}
-	return opens.Wait()
+	if err := opens.Wait(); err != nil {
+		return err
+	}
+	for _, device := range devices {
+		closes.Go(func() error { return unix.Close(device) })
+	}
+	return closes.Wait()
 }
 
 func openGroup(address string) (int, error) {

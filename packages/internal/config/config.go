@@ -71,7 +71,8 @@ func (s Share) String() string {
 func Default() Config {
 	return Config{
 		FastPath: nodeapi.FastPath{
-			SkipImageMap: true, DecoupledZeroing: true, MapOnDemand: true, AsyncDriver: true, GuestTemplates: true, LongTurns: true,
+			SkipImageMap: true, DecoupledZeroing: true, MapOnDemand: true, AsyncDriver: true,
+			IdleReset: true, GuestTemplates: true, LongTurns: true,
 		},
 		Timeouts:  Timeouts{Start: 60 * time.Second, Call: 30 * time.Second},
 		HugePages: Share{Percent: 70},
@@ -86,6 +87,7 @@ skip_image_map = %t
 decoupled_zeroing = %t
 map_on_demand = %t
 async_driver = %t
+idle_reset = %t
 guest_templates = %t
 long_turns = %t
 
@@ -101,7 +103,7 @@ default_memory = %q
 default_vcpus = %d
 memory_allowance = %q
 `, c.FastPath.SkipImageMap, c.FastPath.DecoupledZeroing, c.FastPath.MapOnDemand,
-		c.FastPath.AsyncDriver, c.FastPath.GuestTemplates, c.FastPath.LongTurns,
+		c.FastPath.AsyncDriver, c.FastPath.IdleReset, c.FastPath.GuestTemplates, c.FastPath.LongTurns,
 		c.Timeouts.Start, c.Timeouts.Call, c.HugePages,
 		spelling.FormatSize(c.Guest.DefaultMemory), c.Guest.DefaultVCPUs, spelling.FormatSize(c.Guest.MemoryAllowance))
 	if c.ConcurrentStarts > 0 {

@@ -19,6 +19,7 @@ skip_image_map = false
 decoupled_zeroing = true
 map_on_demand = false
 async_driver = false
+idle_reset = false
 guest_templates = false
 long_turns = false
 

@@ -32,6 +32,7 @@ func tables(c *Config, pool *Pool) []table {
 			switchKey("decoupled_zeroing", &c.FastPath.DecoupledZeroing),
 			switchKey("map_on_demand", &c.FastPath.MapOnDemand),
 			switchKey("async_driver", &c.FastPath.AsyncDriver),
+			switchKey("idle_reset", &c.FastPath.IdleReset),
 			switchKey("guest_templates", &c.FastPath.GuestTemplates),
 			switchKey("long_turns", &c.FastPath.LongTurns),
 		}},

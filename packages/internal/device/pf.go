@@ -164,6 +164,16 @@ func (h Host) bind(address string) error {
 	return nil
 }
 
+// ResetWhenIdle has the kernel reset a bound VF whenever it has no user, so that its next open need not.
+func (h Host) ResetWhenIdle(vf VF, on bool) error {
+	file, want := pciDevices+vf.Address+"/reset_when_idle", map[bool]string{false: "0", true: "1"}[on]
+	have, err := h.Files.Read(file)
+	if err == nil && have != want {
+		err = h.Files.Write(file, want)
+	}
+	return err
+}
+
 // AnyHeld reports whether a process has one of a PF's VFs open. See Function.Held for when it may be asked.
 func (h Host) AnyHeld(pf PF) bool {
 	for index := range pf.NumVFs {

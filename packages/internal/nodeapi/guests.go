@@ -54,6 +54,7 @@ type FastPath struct {
 	DecoupledZeroing bool `json:"decoupled_zeroing"`
 	MapOnDemand      bool `json:"map_on_demand"`
 	AsyncDriver      bool `json:"async_driver"`
+	IdleReset        bool `json:"idle_reset"`
 	GuestTemplates   bool `json:"guest_templates"`
 	LongTurns        bool `json:"long_turns"`
 }

@@ -61,8 +61,8 @@ func (s status) text() string {
 		{"VFs", fmt.Sprintf("%d free of %d; %d leased, %d in use, %d releasing, %d quarantined",
 			s.VFs.Free, s.VFs.Total, s.VFs.Leased, s.VFs.InUse, s.VFs.Releasing, s.VFs.Quarantined)},
 		{"memory", fmt.Sprintf("%s free of %s; %s known zero", size(s.Memory.FreeBytes), size(s.Memory.TotalBytes), size(s.Memory.KnownZeroBytes))},
-		{"fast path", fmt.Sprintf("skip_image_map %s, decoupled_zeroing %s, map_on_demand %s, async_driver %s, guest_templates %s, long_turns %s",
+		{"fast path", fmt.Sprintf("skip_image_map %s, decoupled_zeroing %s, map_on_demand %s, async_driver %s, idle_reset %s, guest_templates %s, long_turns %s",
 			onOff[s.FastPath.SkipImageMap], onOff[s.FastPath.DecoupledZeroing], onOff[s.FastPath.MapOnDemand], onOff[s.FastPath.AsyncDriver],
-			onOff[s.FastPath.GuestTemplates], onOff[s.FastPath.LongTurns])},
+			onOff[s.FastPath.IdleReset], onOff[s.FastPath.GuestTemplates], onOff[s.FastPath.LongTurns])},
 	})
 }

@@ -154,6 +154,7 @@ func (m *Machine) Write(name, value string) error {
 			return syscall.ENODEV
 		}
 		m.files[pci+value+"/driver"] = "../../../bus/pci/drivers/vfio-pci"
+		m.files[pci+value+"/reset_when_idle"] = "0"
 		m.files["/dev/vfio/"+path.Base(m.files[pci+value+"/iommu_group"])] = ""
 		return nil
 	case "unbind":

@@ -11,7 +11,7 @@ import (
 	"fastiov/packages/node/internal/queue"
 )
 
-// startsPerCPU is more than one because a start also waits, most of all for its VF's reset.
+// startsPerCPU is more than one because a start also waits, for containerd's disk, the PF's mailbox and RCU.
 const startsPerCPU = 2
 
 func newQueue(opts Options) *queue.Queue {

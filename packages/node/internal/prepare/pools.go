@@ -148,6 +148,15 @@ func (n Node) run(ctx context.Context, j *job, leased bool) {
 		return
 	}
 	j.pool.VFs = n.Host.BindVFs(j.pf)
+	for _, vf := range j.pool.VFs {
+		if vf.Fault != "" {
+			continue
+		}
+		if err := n.Host.ResetWhenIdle(vf, n.Config.FastPath.IdleReset); err != nil {
+			j.report("fast_path.idle_reset is not applied: %v", err)
+			break
+		}
+	}
 	if created {
 		if len(j.pool.VFs) < j.vfs {
 			j.report("the driver created %d of %d VFs", len(j.pool.VFs), j.vfs)

@@ -120,6 +120,16 @@ func TestASecondRunChangesNothing(t *testing.T) {
 	}
 }
 
+func TestIdleResetsFollowTheirSwitch(t *testing.T) {
+	r := newRig(t, 1, 6*gib)
+	for _, step := range [][2]string{{"", "1"}, {"[fast_path]\nidle_reset = false", "0"}} {
+		r.apply(step[0], "eth1:7")
+		if got, _ := r.Read("/sys/bus/pci/devices/" + devicetest.VF(1, 6) + "/reset_when_idle"); got != step[1] {
+			t.Errorf("with %q, reset_when_idle is %q", step[0], got)
+		}
+	}
+}
+
 func TestPFsAreSetUpSideBySide(t *testing.T) {
 	r := newRig(t, 3, 6*gib)
 	var arrived sync.WaitGroup
