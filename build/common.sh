@@ -40,9 +40,6 @@ replace_tree() {
 # In a recipe: prints the folder of a product that this one needs. $PARTS lists them all.
 part() { tr ' ' '\n' <<<"$PARTS" | grep "/products/$1/"; }
 
-# Usage: go_build OUTPUT PACKAGE [LINKER FLAGS]. Static, so that no program waits for a dynamic loader.
-go_build() { CGO_ENABLED=0 go build -trimpath -ldflags "-s -w ${3:-}" -o "$1" "$2"; }
-
 # Usage: run_mkosi WORK ARGUMENT... Runs mkosi with the build root's archives, and its scratch files in WORK.
 run_mkosi() {
 	local work=$1

@@ -141,6 +141,13 @@ func TestContainersOfOnePod(t *testing.T) {
 		expectText(t, refusal(t, "%s", pod.runScript(t, socket)), "/run/fastiov/node.sock", "no socket")
 	})
 
+	t.Run("have a shim that dies just before containerd would, and shows its stacks", func(t *testing.T) {
+		shim := guestOf(t, pod.id).ShimPID
+		expectEqual(t, "its OOM score", number(t, "cat /proc/%d/oom_score_adj", shim), -998)
+		sh(t, "kill -USR1 %d", shim)
+		eventually(t, "main.awaitDismissal", "journalctl -u containerd -o cat")
+	})
+
 	t.Run("outlive a restart of containerd and of the node daemon", func(t *testing.T) {
 		sh(t, "systemctl restart containerd fastiov-node")
 		expectText(t, execIn(t, server, node.PingPeer), "bytes from 198.18.0.1")

@@ -85,7 +85,7 @@ func observeStart(t *testing.T, memoryMiB int) (s start) {
 	s.zeroing = zeroingDuring(t, func() {
 		s.events = trace(t, func() { sample = startPods(t, 1, memoryMiB, node.PingPeer)[0] },
 			// The guest's RAM is huge pages below 2 GiB.
-			"p:run kvm_arch_vcpu_ioctl_run", "iommu/map iova < 0x80000000 && size >= 0x200000", "p:reset pcie_flr")
+			"p:run kvm_arch_vcpu_ioctl_run", "iommu/map iova < 0x80000000 && size >= 0x200000")
 	})
 	s.pinnedKiB, s.stages = pinnedKiB(t, sample), stagesOf(t, sample)
 	return s
@@ -133,13 +133,12 @@ func TestPagesThatAVFFirstUsesLongAfterTheStartAreMappedInTime(t *testing.T) {
 	expectEqual(t, "IOMMU faults", sh(t, "dmesg | grep 'DMAR.*fault addr' || true"), "")
 }
 
-func TestAWholeMapOfCleanPagesZeroesNothingPinsOnlyRAMAndResetsOnce(t *testing.T) {
+func TestAWholeMapOfCleanPagesZeroesNothingAndPinsOnlyRAM(t *testing.T) {
 	freshNode(t, node.Settings{WholeMap: true})
 	must(t, host.WaitIdle(bounded(t)))
 	s := observeStart(t, 128)
 	expectEqual(t, "pages", s.zeroing, zeroing{skipped: 128 * hugePagesPerMiB})
 	expectEqual(t, "the image is pinned", s.pinnedTheImage(t, 128), false)
-	expectEqual(t, "resets", strings.Count(strings.Join(s.events, " "), "reset"), 1)
 }
 
 func TestForAWholeMapOfDirtyPagesOnlyTheDriverWaits(t *testing.T) {
@@ -189,6 +188,16 @@ func TestWithoutANothingIsSetUpUntilTheNetworkWorks(t *testing.T) {
 	expectOrder(t, "one after the other", at["network"].End, at["setup"].Start, at["sandbox"].End, at["create"].Start)
 }
 
+func TestNoGoMonitorPollsDuringAStart(t *testing.T) {
+	freshNode(t, usual)
+	trace(t, func() {
+		startPods(t, 1, 64, node.PingPeer)
+		const sleepers = `sed -nE 's/^ *(containerd|containerd-shim|fastiov|fastiov-node)-[0-9]+ .* ns=%d$/\1/p' /sys/kernel/tracing/trace | sort -u`
+		expectEqual(t, "those that sleep 20 µs", sh(t, sleepers, 20_000), "")
+		expectText(t, sh(t, sleepers, 10_000_000), "containerd")
+	}, "p:sleep hrtimer_nanosleep ns=$arg1:u64")
+}
+
 func TestAPodTakesLongTurnsOnlyUntilItsWorkloadRuns(t *testing.T) {
 	freshNode(t, usual)
 	pod := runPod(t, nil)
@@ -219,13 +228,14 @@ func mostOpensAtOnce(t *testing.T) (most int) {
 }
 
 func TestVFsOpenSideBySide(t *testing.T) {
-	freshNode(t, usual)
+	// Only an open that resets its VF lasts long enough to meet another.
+	freshNode(t, node.Settings{ResetAtOpen: true})
 	if most := mostOpensAtOnce(t); most < 2 {
 		t.Errorf("at most %d opened at once", most)
 	}
 }
 
 func TestWithoutLVFsOpenOneAtATime(t *testing.T) {
-	freshNode(t, node.Settings{SharedDeviceSet: true})
+	freshNode(t, node.Settings{SharedDeviceSet: true, ResetAtOpen: true})
 	expectEqual(t, "opens at once", mostOpensAtOnce(t), 1)
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -16,7 +15,6 @@ import (
 	"fastiov/packages/agent/network"
 	"fastiov/packages/agent/reaper"
 	"fastiov/packages/internal/agentapi"
-	"fastiov/packages/internal/quiet"
 	"fastiov/packages/internal/rpc"
 )
 
@@ -38,12 +36,8 @@ func serve() error {
 	if err := boot.Prepare(); err != nil {
 		return err
 	}
-	// In a guest, each timer is two exits to the host. With a spare processor, no call needs
-	// the monitor to get past another's system call.
+	// With a spare processor, a call need not wait for Go's monitor to get past another's system call.
 	runtime.GOMAXPROCS(2)
-	if err := quiet.Monitor(10 * time.Millisecond); err != nil {
-		return err
-	}
 	listener, err := agentapi.Listen(agentapi.Port)
 	if err != nil {
 		return err
@@ -62,7 +56,7 @@ func serve() error {
 		if err != nil {
 			return err
 		}
-		go server.ServeConn(conn)
+		go server.ServeCalls(conn)
 	}
 }
 

@@ -3,19 +3,22 @@ package main
 
 import (
 	"os"
+	"runtime"
+	"time"
 
 	"github.com/containernetworking/cni/pkg/skel"
 	"github.com/containernetworking/cni/pkg/version"
+	"golang.org/x/sys/unix"
 
 	"fastiov/packages/cni/internal/plugin"
 	"fastiov/packages/internal/nodeapi"
-	"fastiov/packages/internal/quiet"
 	"fastiov/packages/internal/timeline"
 )
 
 func main() {
-	// These only spare the node work, so a failure is no reason to fail a pod.
-	_, _ = quiet.Monitor(quiet.Slack), quiet.Children()
+	// The IPAM plugin inherits this thread's timer slack. It is built on a stock Go, whose monitor would wake every 20 µs.
+	runtime.LockOSThread()
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(5*time.Millisecond), 0, 0, 0)
 	p := plugin.Plugin{
 		Dial:     nodeapi.Dial,
 		Timeline: timeline.Of,

@@ -11,7 +11,6 @@ import (
 
 	"fastiov/packages/agent/reaper"
 	"fastiov/packages/internal/agentapi"
-	"fastiov/packages/internal/quiet"
 )
 
 const stateFolder = "/run/crun"
@@ -111,9 +110,7 @@ func (c crun) invoke(scratch string, files [3]*os.File, input *document, argumen
 		argv = append(argv, input.flag, path)
 	}
 	child, err := c.children.Adopt(func() (int, error) {
-		return quiet.Precisely(func() (int, error) {
-			return syscall.ForkExec("/usr/bin/crun", append(argv, arguments[1:]...), &syscall.ProcAttr{Files: descriptors})
-		})
+		return syscall.ForkExec("/usr/bin/crun", append(argv, arguments[1:]...), &syscall.ProcAttr{Files: descriptors})
 	})
 	if err != nil {
 		return fmt.Errorf("running crun: %w", err)

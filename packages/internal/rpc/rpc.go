@@ -1,4 +1,4 @@
-// Package rpc carries one call on each connection: a line of JSON each way, bounded in size.
+// Package rpc carries one call at a time on a connection: a line of JSON each way, bounded in size.
 //
 // Closing the connection cancels the call. There is no multiplexing and no generated code, which
 // keeps the agent and the CNI plugin small and quick to start.
@@ -46,7 +46,7 @@ type Empty struct{}
 // Method names a call, and ties its request and reply types together for both sides.
 type Method[Request, Reply any] string
 
-// Dialer opens the connection for one call.
+// Dialer supplies the connection for a call.
 type Dialer func(ctx context.Context) (io.ReadWriteCloser, error)
 
 type request struct {
@@ -64,7 +64,7 @@ func (m Method[Request, Reply]) Call(ctx context.Context, dial Dialer, in Reques
 	var out Reply
 	stream, err := call(ctx, dial, string(m), in, &out)
 	if err == nil {
-		_ = stream.Close()
+		stream.release()
 	}
 	return out, err
 }
@@ -113,6 +113,8 @@ func (m StreamMethod[Request]) Open(ctx context.Context, dial Dialer, in Request
 type Stream struct {
 	io.WriteCloser
 	reader *bufio.Reader
+	// spoke is closed when more arrives after a Method's request, or the caller hangs up. It is nil after a StreamMethod.
+	spoke chan struct{}
 }
 
 func newStream(conn io.ReadWriteCloser) *Stream {

@@ -20,9 +20,11 @@ func (m Method[Request, Reply]) Handle(s Server, handler func(context.Context, R
 		}
 		ctx, cancel := context.WithCancel(context.Background())
 		defer cancel()
+		stream.spoke = make(chan struct{})
 		go func() {
-			_, _ = stream.reader.ReadByte()
+			_, _ = stream.reader.Peek(1)
 			cancel()
+			close(stream.spoke)
 		}()
 		out, err := handler(ctx, in)
 		if err != nil {
@@ -62,9 +64,28 @@ func (s *Stream) succeed(out any) error {
 func (s Server) ServeConn(conn io.ReadWriteCloser) {
 	stream := newStream(conn)
 	defer stream.Close()
-	if err := s.dispatch(stream); err != nil && !errors.Is(err, io.ErrClosedPipe) {
+	s.answer(stream)
+}
+
+// ServeCalls answers calls in turn, until one fails or takes conn as its stream, or the caller hangs up. It closes conn.
+func (s Server) ServeCalls(conn io.ReadWriteCloser) {
+	stream := newStream(conn)
+	defer stream.Close()
+	for s.answer(stream) && stream.spoke != nil {
+		if <-stream.spoke; stream.reader.Buffered() == 0 {
+			return
+		}
+		stream.spoke = nil
+	}
+}
+
+// answer says whether the call succeeded.
+func (s Server) answer(stream *Stream) bool {
+	err := s.dispatch(stream)
+	if err != nil && !errors.Is(err, io.ErrClosedPipe) {
 		_ = stream.send(reply{Error: &Error{Code: Code(err), Message: err.Error()}})
 	}
+	return err == nil
 }
 
 func (s Server) dispatch(stream *Stream) error {

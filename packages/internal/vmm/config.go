@@ -103,6 +103,8 @@ func kernelArguments() string {
 		"console=ttyS0 loglevel=4 panic=-1 reboot=t",
 		// Each of these spares the boot a probe, a wait or memory that no device here needs.
 		"no_timer_check tsc=reliable noreplace-smp pci=lastbus=0,noearly swiotlb=noforce rcupdate.rcu_expedited=1",
+		// Or an idle guest would wake twice a second, to make room for huge pages that it does not have.
+		"sysctl.vm.compaction_proactiveness=0",
 	}, " ")
 }
 

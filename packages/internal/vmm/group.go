@@ -100,8 +100,9 @@ func (g *Group) Start(program string, arguments []string, files []*os.File) (*Pr
 	}
 	process := &Process{PID: command.Process.Pid, Exited: make(chan struct{}), command: command, output: output}
 	go func() {
-		_ = command.Wait()
+		// In this order, since the wait would hold the shim's one processor in a system call.
 		<-output.Ended
+		_ = command.Wait()
 		close(process.Exited)
 	}()
 	return process, nil

@@ -24,13 +24,13 @@ func Call[Request, Reply any](ctx context.Context, p *Pod, method rpc.Method[Req
 
 // call needs a context that is bound to the pod.
 func call[Request, Reply any](ctx context.Context, p *Pod, method rpc.Method[Request, Reply], in Request) (Reply, error) {
-	reply, err := method.Call(ctx, p.dial, in)
+	reply, err := method.Call(ctx, p.agent.Dial, in)
 	return reply, p.explain(ctx, err)
 }
 
 // Wait returns how a process ended. If the guest cannot tell, the pod ends: the process is lost.
 func (p *Pod) Wait(id agentapi.ProcessID) (agentapi.Exit, error) {
-	exit, err := agentapi.Wait.Call(p.life, p.dial, id)
+	exit, err := agentapi.Wait.Call(p.life, p.agent.Dial, id)
 	if err != nil && rpc.Code(err) != agentapi.CodeNotFound {
 		ctx, cancel := p.bound(p.life, p.grant.CallTimeout)
 		defer cancel()
@@ -44,7 +44,7 @@ func (p *Pod) Wait(id agentapi.ProcessID) (agentapi.Exit, error) {
 func (p *Pod) Attach(ctx context.Context, id agentapi.ProcessID, stream int) (io.ReadWriteCloser, error) {
 	ctx, cancel := p.bound(ctx, p.grant.CallTimeout)
 	defer cancel()
-	conn, err := agentapi.Attach.Open(ctx, p.dial, agentapi.AttachRequest{ID: id, Stream: stream})
+	conn, err := agentapi.Attach.Open(ctx, p.agent.Dial, agentapi.AttachRequest{ID: id, Stream: stream})
 	if err != nil {
 		return nil, p.explain(ctx, err)
 	}
@@ -52,9 +52,6 @@ func (p *Pod) Attach(ctx context.Context, id agentapi.ProcessID, stream int) (io
 }
 
 func (p *Pod) dial(ctx context.Context) (io.ReadWriteCloser, error) {
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
 	return agentapi.Dial(ctx, p.machine.ContextID, agentapi.Port)
 }
 

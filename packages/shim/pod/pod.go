@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/template"
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/internal/vmm"
@@ -39,6 +40,7 @@ type Pod struct {
 	grant   nodeapi.Grant
 	memory  *vmm.Memory
 	machine *vmm.Machine
+	agent   *rpc.Pool
 	// template is what the guest is a copy of, or nil if it booted.
 	template *template.Template
 	// life ends with the first failure, or with Stop. Its cause is what every later call reports.
@@ -104,6 +106,7 @@ func (p *Pod) takeApart() {
 		slog.Error("the pod has failed", "sandbox", p.ID, "error", cause)
 	}
 	p.background.Wait()
+	p.agent.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), p.grant.CallTimeout)
 	defer cancel()
 	var err error

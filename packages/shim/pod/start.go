@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -34,6 +35,7 @@ func Start(ctx context.Context, id, bundle string, config *cri.PodSandboxConfig)
 	}
 	p := &Pod{ID: id, Timeline: timeline.Of(id), Gone: make(chan struct{}), bundle: bundle, networkReady: make(chan struct{})}
 	p.life, p.end = context.WithCancelCause(context.Background())
+	p.agent = rpc.NewPool(p.dial)
 	defer p.Timeline.Begin("sandbox")()
 
 	err = p.stage("admit", func() (err error) {
@@ -110,6 +112,8 @@ func (p *Pod) boot(ctx context.Context, config *cri.PodSandboxConfig) (err error
 	}
 	var filled chan struct{}
 	if p.dmaMap() == vmm.MapLater {
+		// The fill keeps one processor in system calls.
+		runtime.GOMAXPROCS(2)
 		filled = make(chan struct{})
 		p.beside(filled, func() error {
 			return p.stage("fill", func() error { return p.memory.Fill(p.life, p.grant.NUMANode) })

@@ -78,7 +78,6 @@ func (s sandbox) StopSandbox(ctx context.Context, _ *api.StopSandboxRequest) (*a
 
 func (s sandbox) ShutdownSandbox(ctx context.Context, _ *api.ShutdownSandboxRequest) (*api.ShutdownSandboxResponse, error) {
 	// An exit now could come before the reply, and fail the pod's removal. containerd removes the bundle next.
-	defer s.bundleChecks.Reset(50 * time.Millisecond)
 	return &api.ShutdownSandboxResponse{}, s.stop(ctx)
 }
 

@@ -3,10 +3,8 @@ package service
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync"
 	"time"
 
@@ -27,14 +25,10 @@ import (
 // StatusKilled is the exit status of whatever ended because its guest did.
 const StatusKilled = 137
 
-// AddressFile is in a sandbox's bundle from before its shim starts. It holds the shim's address.
-const AddressFile = "address"
-
 // Service is the state that the two APIs share.
 type Service struct {
-	exit         shutdown.Service
-	events       chan event
-	bundleChecks *time.Ticker
+	exit   shutdown.Service
+	events chan event
 	// ended is closed once exitedAt is set.
 	ended    chan struct{}
 	exitedAt time.Time
@@ -60,8 +54,6 @@ type event struct {
 func New(ctx context.Context, publisher events.Publisher, exit shutdown.Service) *Service {
 	s := &Service{exit: exit, events: make(chan event, 128), ended: make(chan struct{}), processes: map[agentapi.ProcessID]*process{}}
 	s.told, s.setTold = context.WithCancel(context.Background())
-	s.bundleChecks = time.NewTicker(5 * time.Second)
-	go s.exitWithBundle()
 	// In order, and off the path of the call that caused them.
 	go func() {
 		for event := range s.events {
@@ -73,34 +65,23 @@ func New(ctx context.Context, publisher events.Publisher, exit shutdown.Service)
 	return s
 }
 
-// exitWithBundle ends the shim once its bundle, its working directory, has been removed. That is the
-// one sure sign that containerd is done with it: if a start is cancelled, so is the call to shut down.
-// This polls, because a node has more pods than a user has inotify instances.
-func (s *Service) exitWithBundle() {
-	for range s.bundleChecks.C {
-		if _, err := os.Stat(AddressFile); errors.Is(err, os.ErrNotExist) {
-			s.exit.Shutdown()
-			return
-		}
+// Server returns a server of both APIs.
+func (s *Service) Server(options ...ttrpc.ServerOpt) (*ttrpc.Server, error) {
+	server, err := ttrpc.NewServer(append(options, ttrpc.WithUnaryServerInterceptor(codeErrors))...)
+	if err == nil {
+		sandboxapi.RegisterTTRPCSandboxService(server, sandbox{s})
+		taskapi.RegisterTTRPCTaskService(server, tasks{s})
 	}
+	return server, err
 }
 
-// RegisterTTRPC adds both APIs to the shim's server.
-func (s *Service) RegisterTTRPC(server *ttrpc.Server) error {
-	sandboxapi.RegisterTTRPCSandboxService(server, sandbox{s})
-	taskapi.RegisterTTRPCTaskService(server, tasks{s})
-	return nil
-}
-
-// UnaryServerInterceptor gives every error the code that containerd acts on.
-func (s *Service) UnaryServerInterceptor() ttrpc.UnaryServerInterceptor {
-	return func(ctx context.Context, unmarshal ttrpc.Unmarshaler, _ *ttrpc.UnaryServerInfo, method ttrpc.Method) (any, error) {
-		reply, err := method(ctx, unmarshal)
-		if rpc.Code(err) == agentapi.CodeNotFound {
-			err = fmt.Errorf("%w: %w", err, errdefs.ErrNotFound)
-		}
-		return reply, errgrpc.ToGRPC(err)
+// codeErrors gives every error the code that containerd acts on.
+func codeErrors(ctx context.Context, unmarshal ttrpc.Unmarshaler, _ *ttrpc.UnaryServerInfo, method ttrpc.Method) (any, error) {
+	reply, err := method(ctx, unmarshal)
+	if rpc.Code(err) == agentapi.CodeNotFound {
+		err = fmt.Errorf("%w: %w", err, errdefs.ErrNotFound)
 	}
+	return reply, errgrpc.ToGRPC(err)
 }
 
 func (s *Service) publish(topic string, body events.Event) { s.events <- event{topic, body} }

@@ -23,7 +23,7 @@ type stdio struct {
 
 	fifos [3]io.ReadWriteCloser
 	// otherEnds keep each FIFO whole while containerd restarts. That of the input is closed by CloseIO.
-	otherEnds [3]io.Closer
+	otherEnds [3]io.ReadWriteCloser
 	// inUse ends when the streams are closed.
 	inUse  context.Context
 	cancel context.CancelFunc
@@ -57,21 +57,26 @@ func (s *stdio) openFIFO(ctx context.Context, stream int) (err error) {
 	if !filepath.IsAbs(path) {
 		return fmt.Errorf("a stream must be a FIFO: %w", errdefs.ErrNotImplemented)
 	}
-	// An output waits for its reader, or a short one could be gone before that arrives.
-	mode, otherMode := unix.O_WRONLY, unix.O_RDONLY
-	if stream == agentapi.Stdin {
-		ctx, mode, otherMode = s.inUse, unix.O_RDONLY|unix.O_NONBLOCK, unix.O_WRONLY
-	}
-	file, err := fifo.OpenFifo(ctx, path, mode, 0)
-	if err != nil {
+	open := func(end *io.ReadWriteCloser, mode int) error {
+		file, err := fifo.OpenFifo(ctx, path, mode, 0)
+		if err == nil {
+			*end = file
+		}
 		return err
 	}
-	s.fifos[stream] = file
-	otherEnd, err := fifo.OpenFifo(ctx, path, otherMode, 0)
-	if err == nil {
-		s.otherEnds[stream] = otherEnd
+	if stream == agentapi.Stdin {
+		// In this order and mode neither blocks, which would hold the shim's one processor.
+		err = open(&s.otherEnds[stream], unix.O_RDWR)
+		if err == nil {
+			err = open(&s.fifos[stream], unix.O_RDONLY)
+		}
+		return err
 	}
-	return err
+	// An output waits for its reader, or a short one could be gone before that arrives.
+	if err := open(&s.fifos[stream], unix.O_WRONLY); err != nil {
+		return err
+	}
+	return open(&s.otherEnds[stream], unix.O_RDONLY)
 }
 
 // carry attaches to the streams in the background: the guest holds them back until then.
@@ -93,6 +98,8 @@ func (s *stdio) carry(guest *pod.Pod, id agentapi.ProcessID) {
 			defer context.AfterFunc(s.inUse, func() { _ = conn.Close() })()
 			if stream == agentapi.Stdin {
 				_, _ = io.Copy(conn, file)
+				// Our other end counts as a reader, and would keep containerd from learning that there is none.
+				s.closeInput()
 			} else {
 				_, _ = io.Copy(file, conn)
 			}

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"path/filepath"
+	"time"
+
+	bootstrap "github.com/containerd/containerd/api/runtime/bootstrap/v1"
+	"github.com/containerd/containerd/api/types"
+	"github.com/containerd/containerd/v2/pkg/shim"
+
+	"fastiov/packages/shim/handover"
+	"fastiov/packages/shim/pod"
+	"fastiov/packages/shim/service"
+)
+
+// actions are the short-lived uses of the shim, which the launcher passes on from containerd.
+type actions struct{}
+
+func (actions) Name() string { return "io.containerd.fastiov.v2" }
+
+func (a actions) Info(context.Context, io.Reader) (*types.RuntimeInfo, error) {
+	return &types.RuntimeInfo{Name: a.Name()}, nil
+}
+
+func (actions) Start(context.Context, *bootstrap.BootstrapParams) (*bootstrap.BootstrapResult, error) {
+	return nil, errors.New("a shim is started by its launcher, /usr/bin/containerd-shim-fastiov-v2")
+}
+
+// Stop runs for the sandbox and for each container, whether the shim quit or was killed.
+func (actions) Stop(ctx context.Context, id string) (shim.StopStatus, error) {
+	options, _ := ctx.Value(shim.OptsKey{}).(shim.Opts)
+	bundle := cmp.Or(options.BundlePath, ".")
+	if address, err := shim.ReadAddress(filepath.Join(bundle, handover.AddressFile)); err == nil {
+		_ = shim.RemoveSocket(address)
+	}
+	return shim.StopStatus{ExitStatus: service.StatusKilled, ExitedAt: time.Now()}, pod.CleanUp(ctx, id, bundle)
+}
