@@ -3,6 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
+
+	"fastiov/lab/node"
 )
 
 // preparePages brings the free pool into the state in which a trial begins.
@@ -41,6 +44,19 @@ func (s *site) checkDevices(ctx context.Context, v variant) error {
 		}
 	}
 	return err
+}
+
+// checkTemplates makes sure that no guest booted because its template had failed.
+func checkTemplates(m measurement, v variant) error {
+	for _, pod := range m.Timelines {
+		has := func(name string) bool {
+			return slices.ContainsFunc(pod.Stages, func(stage node.Stage) bool { return stage.Name == name })
+		}
+		if has("start") && has("template") == v.settings.NoTemplates {
+			return fmt.Errorf("sandbox %s began in the wrong way, by a boot or as a copy: `fastiovctl check` on the node says why", pod.SandboxID)
+		}
+	}
+	return nil
 }
 
 type usage struct{ cpuSeconds, availableMiB float64 }

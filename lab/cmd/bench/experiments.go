@@ -41,7 +41,7 @@ var (
 	usualDirty = load{14, 512, dirty, "ping"}
 	usualChurn = load{14, 512, churn, "ping"}
 	touchDirty = load{14, 512, dirty, "touch"}
-	halfBurst = load{7, 512, clean, "ping"}
+	halfBurst  = load{7, 512, clean, "ping"}
 	fullNode   = load{200, 64, clean, "ping"}
 	tenthFull  = load{20, 64, clean, "ping"}
 )
@@ -58,9 +58,9 @@ func cross(variants string, loads ...load) (trials []trial) {
 	return trials
 }
 
-func sizeSweep() (loads []load) {
+func sizeSweep(pages string) (loads []load) {
 	for memoryMiB := 256; memoryMiB <= 2048; memoryMiB *= 2 {
-		loads = append(loads, ofSize(memoryMiB, clean), ofSize(memoryMiB, dirty))
+		loads = append(loads, ofSize(memoryMiB, pages))
 	}
 	return loads
 }
@@ -81,12 +81,14 @@ var experiments = []experiment{
 	{"burst", "what does a VF add to a burst of pods?", 4, cross("no-net fastiov vanilla stock fastiov no-net", usual)},
 	{"quick", "and to a burst that a small machine holds?", 3, cross("no-net fastiov vanilla", halfBurst)},
 	{"ablation", "what does each part of the fast path give?", 3,
-		cross("fastiov no-L no-S no-A whole-map no-template no-D stock rebind vanilla prezero-10 prezero-50 prezero-100", usual)},
+		cross("fastiov no-L no-S no-A whole-map open-reset no-template no-D stock rebind vanilla prezero-10 prezero-50 prezero-100", usual)},
 	{"dirty", "and if no page has been zeroed yet?", 3, cross("stock fastiov", usualDirty, touchDirty)},
 	{"churn", "and if a full node's pods are replaced without pause?", 3, cross("stock fastiov", usualChurn)},
 	{"concurrency", "how does a start grow with the burst?", 3,
 		cross("no-net fastiov vanilla stock", load{1, 512, clean, "ping"}, load{3, 512, clean, "ping"}, halfBurst, usual)},
-	{"memory", "how does a start grow with the pod?", 3, cross("fastiov vanilla stock", sizeSweep()...)},
+	// The baselines zero every page, whatever its state.
+	{"memory", "how does a start grow with the pod?", 3,
+		slices.Concat(cross("fastiov vanilla stock", sizeSweep(clean)...), cross("fastiov", sizeSweep(dirty)...))},
 	{"functions", "how soon is a short function done?", 1, cross("fastiov stock vanilla", functionSweep("thumbnail compression search")...)},
 	{"inference", "and a long one?", 1, cross("fastiov stock vanilla", functionSweep("inference")...)},
 	{"throughput", "is a pod as fast once it runs?", 3, cross("fastiov vanilla", alone("iperf3-send"), alone("iperf3-receive"), alone("tinymembench"))},

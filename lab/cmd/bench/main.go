@@ -1,4 +1,4 @@
-// bench times bursts of pods on a lab node or a real one, and writes out/bench. docs/performance.md has the method.
+// bench times bursts of pods on a lab node or a real one, and writes out/bench. docs/benchmark.md has the method.
 package main
 
 import (
@@ -68,12 +68,18 @@ func run(ctx context.Context, o options) error {
 		fmt.Printf("\nExperiment %s: %s\n", e.name, e.question)
 		bursts, facts, err := e.run(ctx, open, o.model)
 		if err != nil {
-			return fmt.Errorf("experiment %s: %w", e.name, err)
+			report.Failure = err.Error()
 		}
-		// Saved after each, as all of them take hours.
-		all, report.Machine, report.Runs = append(all, bursts...), facts, append(report.Runs, summarise(bursts)...)
-		if err := errors.Join(saveJSON("results.json", report), saveJSON("samples.json", all), drawPlots(e.name, bursts)); err != nil {
-			return err
+		// Saved after each, and after a failure, as all of them take hours.
+		if len(bursts) > 0 {
+			all, report.Machine, report.Runs = append(all, bursts...), facts, append(report.Runs, summarise(bursts)...)
+			err = errors.Join(err, saveJSON("results.json", report), saveJSON("samples.json", all))
+		}
+		if err == nil {
+			err = drawPlots(e.name, bursts)
+		}
+		if err != nil {
+			return fmt.Errorf("experiment %s: %w", e.name, err)
 		}
 	}
 	fmt.Printf("\n%s\nThe figures, their samples and the plots are in %s.\n\n", report.table(), outputFolder)

@@ -28,7 +28,12 @@ func (e experiment) run(ctx context.Context, open opener, modelPath string) (all
 	if err != nil {
 		return nil, machineFacts{}, err
 	}
-	defer func() { err = errors.Join(err, s.close(context.WithoutCancel(ctx))) }()
+	defer func() {
+		if err != nil && s.logTail != nil {
+			err = fmt.Errorf("%w%s", err, s.logTail())
+		}
+		err = errors.Join(err, s.close(context.WithoutCancel(ctx)))
+	}()
 	bench := bench{site: s}
 	stop, err := bench.serve(ctx, e.trials, modelPath)
 	defer stop()
@@ -45,7 +50,7 @@ func (e experiment) run(ctx context.Context, open opener, modelPath string) (all
 			t.Experiment = e.name
 			m, err := bench.measure(ctx, t)
 			if err != nil {
-				return nil, s.facts, fmt.Errorf("%s: %w", t.Variant, err)
+				return all, s.facts, fmt.Errorf("%s: %w", t.Variant, err)
 			}
 			m.Round = round
 			all = append(all, m)
@@ -144,7 +149,7 @@ func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error)
 	if m.Timelines, err = b.Timelines(ctx); err != nil {
 		return m, err
 	}
-	if err := errors.Join(b.checkDevices(ctx, v), b.RemovePods(ctx), b.WaitIdle(ctx)); err != nil {
+	if err := errors.Join(b.checkDevices(ctx, v), checkTemplates(m, v), b.RemovePods(ctx), b.WaitIdle(ctx)); err != nil {
 		return m, err
 	}
 	after, err := b.readUsage(ctx)

@@ -20,6 +20,8 @@ type results struct {
 	Machine machineFacts `json:"machine"`
 	Commit  string       `json:"commit"`
 	Runs    []summary    `json:"runs"`
+	// Failure is why the last experiment ended before its last round.
+	Failure string `json:"failure,omitempty"`
 }
 
 type machineFacts struct {

@@ -23,6 +23,8 @@ type site struct {
 	hugePages string
 	isLab     bool
 	close     func(context.Context) error
+	// logTail is nil for a real node, which keeps its logs.
+	logTail func() string
 }
 
 // opener returns a site that is large enough for an experiment.
@@ -33,11 +35,11 @@ func openLab(ctx context.Context, e experiment) (*site, error) {
 	if err != nil {
 		return nil, err
 	}
-	const vfsPerPF, systemMiB, mibPerPod = 7, 1792, 16
+	const vfsPerPF, systemMiB, mibPerPod = 7, 1792, 22
 	pods, poolMiB := e.needs()
 	s := &site{
 		Node: node.Node{Shell: lab}, peer: node.Peer, peerCommand: lab.PeerCommand, facts: machineFacts{lab.Accelerator(), runtime.NumCPU()},
-		hugePages: fmt.Sprintf("%dMiB", poolMiB), isLab: true, close: lab.Down,
+		hugePages: fmt.Sprintf("%dMiB", poolMiB), isLab: true, close: lab.Down, logTail: lab.LogTail,
 	}
 	if lab.Running() {
 		fmt.Println("Using the lab that is up, with the image that it booted")
