@@ -59,6 +59,9 @@ func Setup(pod agentapi.Pod) error {
 	if err := mount(fileSystem{agentapi.ShareTag, agentapi.ShareFolder, "virtiofs", unix.MS_NODEV, ""}); err != nil {
 		return err
 	}
+	if err := readFurtherAhead(); err != nil {
+		return fmt.Errorf("setting the shared folder's read-ahead: %w", err)
+	}
 	for name, text := range pod.Files {
 		if err := os.WriteFile(filepath.Join(agentapi.PodFolder, name), []byte(text), 0o644); err != nil {
 			return err
@@ -68,6 +71,16 @@ func Setup(pod agentapi.Pod) error {
 		return fmt.Errorf("setting the host name to %q: %w", pod.Hostname, err)
 	}
 	return SetSysctls(pod.Sysctls)
+}
+
+// readFurtherAhead lets a program load in a quarter of the round trips to the host. One request holds 496 KiB at most.
+func readFurtherAhead() error {
+	// This also waits for the host's first answer, which would put the default back.
+	var share unix.Stat_t
+	if err := unix.Stat(agentapi.ShareFolder, &share); err != nil {
+		return err
+	}
+	return os.WriteFile(fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", unix.Major(share.Dev), unix.Minor(share.Dev)), []byte("496"), 0)
 }
 
 // SetSysctls writes kernel settings, in the order of their names.

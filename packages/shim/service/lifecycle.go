@@ -90,6 +90,7 @@ func createRequest(p *process, in *api.CreateTaskRequest) (agentapi.CreateReques
 	if err != nil {
 		return request, err
 	}
+	p.pod.Share.MakeMountPoints(in.ID, spec.Mounts)
 	request.Config, err = json.Marshal(spec)
 	return request, err
 }
