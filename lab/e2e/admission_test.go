@@ -62,7 +62,7 @@ func TestQueuedPodsStartInOrderAndOneThatIsCancelledLeavesTheQueue(t *testing.T)
 		at := stagesOf(t, r.sandbox(t))
 		moments = append(moments, at["cni"].Start, at["network"].End)
 	}
-	expectOrder(t, "each begins when the one before has its network", moments...)
+	expectOrder(t, "each begins after the one before has its network", moments...)
 	eventually(t, "0 under way", "fastiovctl status")
 }
 

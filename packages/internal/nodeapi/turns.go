@@ -6,7 +6,7 @@ import (
 	"fastiov/packages/internal/rpc"
 )
 
-// A pod's turn to start lasts from its CNI ADD until its sandbox and its network are up.
+// A pod's turn to start lasts from its CNI ADD until its first workload runs, or the shim gives up waiting for one.
 const (
 	// AwaitTurn returns when a sandbox may start. If no VF could be leased now, it fails at once.
 	AwaitTurn rpc.Method[TurnRequest, rpc.Empty] = "AwaitTurn"

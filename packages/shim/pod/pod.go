@@ -50,7 +50,9 @@ type Pod struct {
 	background sync.WaitGroup
 	// networkReady is closed once a workload may run.
 	networkReady chan struct{}
-	settled      sync.Once
+	// running is closed once one does.
+	running chan struct{}
+	settled sync.Once
 }
 
 // VMMPID returns the process id of QEMU.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"time"
 
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -33,7 +34,7 @@ func Start(ctx context.Context, id, bundle string, config *cri.PodSandboxConfig)
 	if err := os.Symlink(groupPath, filepath.Join(bundle, groupLink)); err != nil {
 		return nil, err
 	}
-	p := &Pod{ID: id, Timeline: timeline.Of(id), Gone: make(chan struct{}), bundle: bundle, networkReady: make(chan struct{})}
+	p := &Pod{ID: id, Timeline: timeline.Of(id), Gone: make(chan struct{}), bundle: bundle, networkReady: make(chan struct{}), running: make(chan struct{})}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	p.agent = rpc.NewPool(p.dial)
 	defer p.Timeline.Begin("sandbox")()
@@ -45,6 +46,7 @@ func Start(ctx context.Context, id, bundle string, config *cri.PodSandboxConfig)
 	if err != nil {
 		return nil, err
 	}
+	admitted := time.Now()
 	p.Group = &vmm.Group{Path: groupPath, NUMANode: p.grant.NUMANode}
 	p.takeLongTurns()
 
@@ -61,13 +63,28 @@ func Start(ctx context.Context, id, bundle string, config *cri.PodSandboxConfig)
 		<-p.Gone
 		return nil, err
 	}
-	go p.endTurn()
+	go p.endTurn(admitted)
 	return p, nil
 }
 
-// endTurn does not wait for a container, whose image may take minutes to pull. A pod that fails ends its turn as it leaves.
-func (p *Pod) endTurn() {
+// awaitTurnsEnd lets the first workload start before another pod competes with it. An image may take minutes to pull,
+// so it waits no longer for that than the start has taken so far. It returns false if the pod ends.
+func (p *Pod) awaitTurnsEnd(admitted time.Time) bool {
 	if p.WaitNetwork(p.life) != nil {
+		return false
+	}
+	select {
+	case <-p.running:
+	case <-time.After(time.Since(admitted)):
+	case <-p.life.Done():
+		return false
+	}
+	return true
+}
+
+// endTurn leaves out a pod that fails, which ends its turn as it leaves.
+func (p *Pod) endTurn(admitted time.Time) {
+	if !p.awaitTurnsEnd(admitted) {
 		return
 	}
 	if _, err := nodeapi.EndTurn.Call(p.life, nodeapi.Dial, nodeapi.EndTurnRequest{SandboxID: p.ID}); err != nil && p.Cause() == nil {

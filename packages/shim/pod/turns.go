@@ -20,8 +20,13 @@ const startSlice = 100 * time.Millisecond
 // don't evict each other from the caches. The guest's processes inherit it. No share of the processors changes.
 func (p *Pod) takeLongTurns() { p.setTurns(startSlice) }
 
-// Settle ends the long turns, once the pod's first workload runs.
-func (p *Pod) Settle() { p.settled.Do(func() { p.setTurns(0) }) }
+// Settle ends the start and its long turns, once the pod's first workload runs.
+func (p *Pod) Settle() {
+	p.settled.Do(func() {
+		close(p.running)
+		p.setTurns(0)
+	})
+}
 
 func (p *Pod) setTurns(slice time.Duration) {
 	if !p.grant.FastPath.LongTurns {
