@@ -7,19 +7,38 @@ import (
 	"net"
 	"os"
 	"path"
+	"strings"
 )
 
 // allowReboots tells QEMU to restart the node when it resets from now on, and no longer to exit.
 func (l *Lab) allowReboots(ctx context.Context) error {
-	return l.execute(ctx, "set-action", map[string]any{"reboot": "reset"})
+	return l.execute(ctx, "set-action", map[string]any{"reboot": "reset"}, nil)
 }
 
 // SetLink plugs a PF's cable in, or pulls it out.
 func (l *Lab) SetLink(ctx context.Context, pf int, up bool) error {
-	return l.execute(ctx, "set_link", map[string]any{"name": pfTap(pf), "up": up})
+	return l.execute(ctx, "set_link", map[string]any{"name": pfTap(pf), "up": up}, nil)
 }
 
-func (l *Lab) execute(ctx context.Context, command string, arguments map[string]any) error {
+// TranslationFlushes counts how often TCG has run out of room, and dropped all the code that it had translated.
+func (l *Lab) TranslationFlushes(ctx context.Context) (count int, _ error) {
+	if l.Accelerator() == "kvm" {
+		return 0, nil
+	}
+	var statistics struct {
+		Text string `json:"human-readable-text"`
+	}
+	if err := l.execute(ctx, "x-query-jit", map[string]any{}, &statistics); err != nil {
+		return 0, err
+	}
+	_, rest, _ := strings.Cut(statistics.Text, "TB flush count")
+	if _, err := fmt.Sscan(rest, &count); err != nil {
+		return 0, fmt.Errorf("reading QEMU's count of flushes: %w", err)
+	}
+	return count, nil
+}
+
+func (l *Lab) execute(ctx context.Context, command string, arguments map[string]any, reply any) error {
 	// The checkout's path may be too long for a socket address.
 	dir, err := os.Open(l.path(stateDir))
 	if err != nil {
@@ -41,16 +60,19 @@ func (l *Lab) execute(ctx context.Context, command string, arguments map[string]
 	}
 	for messages := json.NewDecoder(conn); ; {
 		var message struct {
-			ID    string
-			Error *struct{ Desc string }
+			ID     string
+			Error  *struct{ Desc string }
+			Return json.RawMessage
 		}
 		switch err := messages.Decode(&message); {
 		case err != nil:
 			return fmt.Errorf("reading from QEMU's monitor: %w", err)
 		case message.Error != nil:
 			return fmt.Errorf("QEMU refused %s: %s", command, message.Error.Desc)
-		case message.ID == "last":
+		case message.ID == "last" && reply == nil:
 			return nil
+		case message.ID == "last":
+			return json.Unmarshal(message.Return, reply)
 		}
 	}
 }

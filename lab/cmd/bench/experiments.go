@@ -79,7 +79,7 @@ func alone(workload string) load { return load{1, 512, clean, workload} }
 var experiments = []experiment{
 	// The two fast variants come twice, which gives them the 100 samples of a p99.
 	{"burst", "what does a VF add to a burst of pods?", 4, cross("no-net fastiov vanilla stock fastiov no-net", usual)},
-	{"quick", "and to a burst that a small machine holds?", 3, cross("no-net fastiov vanilla", halfBurst)},
+	{"quick", "and to a burst that a small machine holds?", 6, cross("no-net fastiov vanilla", halfBurst)},
 	{"ablation", "what does each part of the fast path give?", 3,
 		cross("fastiov no-L no-S no-A whole-map open-reset no-template no-D stock rebind vanilla prezero-10 prezero-50 prezero-100", usual)},
 	{"dirty", "and if no page has been zeroed yet?", 3, cross("stock fastiov", usualDirty, touchDirty)},

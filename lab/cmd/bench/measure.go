@@ -13,6 +13,8 @@ import (
 // measurement is one burst, from an idle node to an idle node.
 type measurement struct {
 	trial
+	// Flushes is how often the emulator dropped its translations while pods were starting.
+	Flushes     int             `json:"emulator_flushes"`
 	Round       int             `json:"round"`
 	Started     int             `json:"started"`
 	CPUSeconds  float64         `json:"cpu_s"`
@@ -48,7 +50,7 @@ func (e experiment) run(ctx context.Context, open opener, modelPath string) (all
 		for turn := range trials {
 			t := trials[(turn+round-1)%len(trials)]
 			t.Experiment = e.name
-			m, err := bench.measure(ctx, t)
+			m, err := bench.measureUndisturbed(ctx, t)
 			if err != nil {
 				return all, s.facts, fmt.Errorf("%s: %w", t.Variant, err)
 			}
@@ -69,6 +71,8 @@ type bench struct {
 	*site
 	applied *node.Settings
 	answers map[string]string
+	// flushed is the emulator's count of flushes when the start path was last known to be translated.
+	flushed int
 }
 
 // warmUp has the templates made and the caches filled, and returns the trials that this site can run.
@@ -94,13 +98,17 @@ func (b *bench) warmUp(ctx context.Context, wanted []trial) (trials []trial, _ e
 		sizes = append(sizes, t.MemoryMiB)
 		fmt.Printf("Warming up with pods of %d MiB\n", t.MemoryMiB)
 		for _, pods := range []int{1, min(room, 4)} {
-			samples, err := b.Burst(ctx, b.request(trial{load: load{Pods: pods, MemoryMiB: t.MemoryMiB}}))
-			if err := errors.Join(err, node.Failures(samples), b.RemovePods(ctx), b.WaitIdle(ctx)); err != nil {
+			if err := b.untimedBurst(ctx, pods, t.MemoryMiB); err != nil {
 				return nil, err
 			}
 		}
 	}
 	return trials, nil
+}
+
+func (b *bench) untimedBurst(ctx context.Context, pods, memoryMiB int) error {
+	samples, err := b.Burst(ctx, b.request(trial{load: load{Pods: pods, MemoryMiB: memoryMiB}}))
+	return errors.Join(err, node.Failures(samples), b.RemovePods(ctx), b.WaitIdle(ctx))
 }
 
 // become gives the node a variant's settings and network.
@@ -125,7 +133,7 @@ func (b *bench) become(ctx context.Context, v variant) error {
 func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error) {
 	v, request := variants[t.Variant], b.request(t)
 	m.trial, m.Started = t, t.Pods*(1+request.Replacements)
-	if err := errors.Join(b.become(ctx, v), b.preparePages(ctx, t)); err != nil {
+	if err := errors.Join(b.become(ctx, v), b.rewarm(ctx, t.MemoryMiB), b.preparePages(ctx, t)); err != nil {
 		return m, err
 	}
 	if v.rebind {
@@ -139,6 +147,9 @@ func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error)
 		return m, err
 	}
 	if m.Samples, err = b.Burst(ctx, request); err != nil {
+		return m, err
+	}
+	if m.Flushes, err = b.newFlushes(ctx); err != nil {
 		return m, err
 	}
 	checkAnswers(m.Samples, b.answers[t.Workload])
