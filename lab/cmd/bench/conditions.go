@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,9 +12,11 @@ import (
 // preparePages brings the free pool into the state in which a trial begins.
 // For dirty pages fastiovd stays paused, or it would zero what the pods need while their request is on its way.
 func (s *site) preparePages(ctx context.Context, t trial) error {
-	v, script := variants[t.Variant], "echo 0 >paused"
-	if v.settings.EagerZeroing || t.Pages == dirty {
-		script = "echo 1 >paused; echo 1 >forget"
+	// Every trial gets pages that hold no code: TCG is slow to zero what it has translated, and hardware is not.
+	_, err := s.Run(ctx, "echo 0 >/sys/kernel/mm/fastiovd/paused", nil)
+	v, script := variants[t.Variant], "echo 1 >paused; echo 1 >forget"
+	if err = errors.Join(err, s.WaitIdle(ctx)); err != nil || !v.settings.EagerZeroing && t.Pages != dirty {
+		return err
 	}
 	if v.prezeroed > 0 {
 		script += fmt.Sprintf(`; echo 0 >paused

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"fastiov/lab/node"
@@ -25,7 +26,7 @@ func (b *bench) rewarm(ctx context.Context, memoryMiB int) error {
 		return err
 	}
 	b.flushed += count
-	return b.untimedBurst(ctx, 1, memoryMiB)
+	return errors.Join(b.become(ctx, variant{}), b.untimedBurst(ctx, 1, memoryMiB))
 }
 
 // measureUndisturbed repeats a short burst once if a flush fell into it, however long it took. Longer bursts can't avoid them.

@@ -133,7 +133,7 @@ func (b *bench) become(ctx context.Context, v variant) error {
 func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error) {
 	v, request := variants[t.Variant], b.request(t)
 	m.trial, m.Started = t, t.Pods*(1+request.Replacements)
-	if err := errors.Join(b.become(ctx, v), b.rewarm(ctx, t.MemoryMiB), b.preparePages(ctx, t)); err != nil {
+	if err := errors.Join(b.rewarm(ctx, t.MemoryMiB), b.become(ctx, v), b.preparePages(ctx, t)); err != nil {
 		return m, err
 	}
 	if v.rebind {
