@@ -60,11 +60,11 @@ func TestALateReplyNeverReachesTheNextCall(t *testing.T) {
 
 func TestAClosedPoolHoldsNoConnection(t *testing.T) {
 	pool, _, ended := countingPool(upper)
-	for range 2 {
+	for _, then := range []func(){pool.Close, func() {}} {
 		if _, err := shout.Call(t.Context(), pool.Dial, ""); err != nil {
 			t.Fatal(err)
 		}
-		pool.Close()
+		then()
 		<-ended
 	}
 }
