@@ -33,3 +33,5 @@ job_templates:
       PFS: '29'
       PODS: '200'
       QEMURAM: '17920'
+      # Each CPU has about 200 interrupt vectors. An igb VF takes 3, and the PFs and their ports over 100.
+      QEMUCPUS: '4'

@@ -15,6 +15,8 @@ const (
 	imageDescriptor = "/proc/self/fd/3"
 
 	maxCPUs = 8
+	// A CPU has about 200 interrupt vectors, and a PF whose VFs are all in use takes 25.
+	pfsPerCPU = 7
 	// The slots of pcie.0 from this one on hold the PFs' root ports, eight to a slot.
 	firstPortSlot = 8
 )
@@ -66,7 +68,7 @@ func qemuArguments(o Options, accel string, credentials []string) []string {
 }
 
 func (a *arguments) addProcessorsAndMemory(o Options) {
-	cores := min(max(runtime.NumCPU(), 2), maxCPUs) / o.NUMANodes
+	cores := min(max(runtime.NumCPU(), 2, (o.PFs+pfsPerCPU-1)/pfsPerCPU), maxCPUs) / o.NUMANodes
 	share := o.MemoryBytes / mib / int64(o.NUMANodes)
 	a.add("-smp", "sockets=%d,cores=%d", o.NUMANodes, cores)
 	a.add("-m", "%dM", share*int64(o.NUMANodes))
