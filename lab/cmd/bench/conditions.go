@@ -14,10 +14,14 @@ import (
 func (s *site) preparePages(ctx context.Context, t trial) error {
 	// Every trial gets pages that hold no code: TCG is slow to zero what it has translated, and hardware is not.
 	_, err := s.Run(ctx, "echo 0 >/sys/kernel/mm/fastiovd/paused", nil)
-	v, script := variants[t.Variant], "echo 1 >paused; echo 1 >forget"
-	if err = errors.Join(err, s.WaitIdle(ctx)); err != nil || !v.settings.EagerZeroing && t.Pages != dirty {
+	if err = errors.Join(err, s.WaitIdle(ctx)); err != nil {
 		return err
 	}
+	v := variants[t.Variant]
+	if !v.settings.EagerZeroing && t.Pages != dirty {
+		return nil
+	}
+	script := "echo 1 >paused; echo 1 >forget"
 	if v.prezeroed > 0 {
 		script += fmt.Sprintf(`; echo 0 >paused
 			enough() { local sum=0 file pages; for file in node*/known_zero; do read -r pages <$file; sum=$((sum + pages)); done; [ $sum -ge %d ]; }

@@ -73,7 +73,7 @@ func Setup(pod agentapi.Pod) error {
 	return SetSysctls(pod.Sysctls)
 }
 
-// readFurtherAhead lets a program load in a quarter of the round trips to the host. One request holds 496 KiB at most.
+// readFurtherAhead lets a program load in fewer round trips to the host. One request holds 496 KiB at most.
 func readFurtherAhead() error {
 	// This also waits for the host's first answer, which would put the default back.
 	var share unix.Stat_t

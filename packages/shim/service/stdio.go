@@ -57,26 +57,18 @@ func (s *stdio) openFIFO(ctx context.Context, stream int) (err error) {
 	if !filepath.IsAbs(path) {
 		return fmt.Errorf("a stream must be a FIFO: %w", errdefs.ErrNotImplemented)
 	}
-	open := func(end *io.ReadWriteCloser, mode int) error {
-		file, err := fifo.OpenFifo(ctx, path, mode, 0)
-		if err == nil {
-			*end = file
-		}
-		return err
-	}
 	if stream == agentapi.Stdin {
 		// In this order and mode neither blocks, which would hold the shim's one processor.
-		err = open(&s.otherEnds[stream], unix.O_RDWR)
-		if err == nil {
-			err = open(&s.fifos[stream], unix.O_RDONLY)
+		if s.otherEnds[stream], err = fifo.OpenFifo(ctx, path, unix.O_RDWR, 0); err == nil {
+			s.fifos[stream], err = fifo.OpenFifo(ctx, path, unix.O_RDONLY, 0)
 		}
 		return err
 	}
 	// An output waits for its reader, or a short one could be gone before that arrives.
-	if err := open(&s.fifos[stream], unix.O_WRONLY); err != nil {
-		return err
+	if s.fifos[stream], err = fifo.OpenFifo(ctx, path, unix.O_WRONLY, 0); err == nil {
+		s.otherEnds[stream], err = fifo.OpenFifo(ctx, path, unix.O_RDONLY, 0)
 	}
-	return open(&s.otherEnds[stream], unix.O_RDONLY)
+	return err
 }
 
 // carry attaches to the streams in the background: the guest holds them back until then.

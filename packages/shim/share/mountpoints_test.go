@@ -26,13 +26,9 @@ func contents(folder string) string {
 func shareWithRoot(t *testing.T) (*Share, string) {
 	s := &Share{staging: t.TempDir()}
 	for _, folder := range []string{"c/root", "c/folder"} {
-		if err := os.MkdirAll(filepath.Join(s.staging, folder), 0o755); err != nil {
-			t.Fatal(err)
-		}
+		must(t, os.MkdirAll(filepath.Join(s.staging, folder), 0o755))
 	}
-	if err := os.WriteFile(filepath.Join(s.staging, "c/file"), nil, 0o644); err != nil {
-		t.Fatal(err)
-	}
+	must(t, os.WriteFile(filepath.Join(s.staging, "c/file"), nil, 0o644))
 	return s, filepath.Join(s.staging, "c/root")
 }
 
@@ -52,9 +48,7 @@ func TestNoLinkInAnImageLeadsAMountPointOutOfItsRoot(t *testing.T) {
 	outside := filepath.Join(s.staging, "c/folder")
 	var mounts []specs.Mount
 	for name, target := range map[string]string{"absolute": outside, "relative": "../folder", "dangling": outside + "/new"} {
-		if err := os.Symlink(target, filepath.Join(root, name)); err != nil {
-			t.Fatal(err)
-		}
+		must(t, os.Symlink(target, filepath.Join(root, name)))
 		for _, destination := range []string{name + "/new", name, "../folder/new"} {
 			mounts = append(mounts, specs.Mount{Destination: destination, Source: "tmpfs"}, specs.Mount{Destination: destination, Source: "/run/pod/hosts"})
 		}
