@@ -39,8 +39,12 @@ func (l *logs) changed(path string) chan struct{} {
 	return waiter.(chan struct{})
 }
 
+// silence is how long a workload may print nothing before it is looked after. A usual start never is.
+const silence = 20 * time.Second
+
 // await returns a line of the workload's, counted from 0, and how long after began it was logged.
-func (l *logs) await(ctx context.Context, path string, index int, began time.Time) (line string, seconds float64, err error) {
+// It gives up if checkAlive fails.
+func (l *logs) await(ctx context.Context, path string, index int, began time.Time, checkAlive func() error) (line string, seconds float64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Minute)
 	defer cancel()
 	for {
@@ -56,6 +60,10 @@ func (l *logs) await(ctx context.Context, path string, index int, began time.Tim
 		}
 		select {
 		case <-l.changed(path):
+		case <-time.After(silence):
+			if err := checkAlive(); err != nil {
+				return "", 0, err
+			}
 		case <-ctx.Done():
 			return "", 0, errors.New("the workload printed nothing")
 		}

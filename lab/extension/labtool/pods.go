@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -110,10 +111,23 @@ func startPod(ctx context.Context, runtime cri.RuntimeServiceClient, logs *logs,
 		return err
 	}
 	log := filepath.Join(logFolder, uid)
-	if sample.Line, sample.ReadySeconds, err = logs.await(ctx, log, 0, began); err == nil && request.SecondLine {
-		sample.Line, sample.DoneSeconds, err = logs.await(ctx, log, 1, began)
+	alive := func() error { return checkAlive(ctx, runtime, sample) }
+	if sample.Line, sample.ReadySeconds, err = logs.await(ctx, log, 0, began, alive); err == nil && request.SecondLine {
+		sample.Line, sample.DoneSeconds, err = logs.await(ctx, log, 1, began, alive)
 	}
 	return err
+}
+
+// checkAlive says how a workload ended, if it has.
+func checkAlive(ctx context.Context, runtime cri.RuntimeServiceClient, sample *burst.Sample) error {
+	container, err := runtime.ContainerStatus(ctx, &cri.ContainerStatusRequest{ContainerId: sample.ContainerID})
+	if err != nil || container.Status.State == cri.ContainerState_CONTAINER_RUNNING {
+		return err
+	}
+	sandbox, _ := runtime.PodSandboxStatus(ctx, &cri.PodSandboxStatusRequest{PodSandboxId: sample.SandboxID, Verbose: true})
+	var guest struct{ ProcessStatus string }
+	_ = json.Unmarshal([]byte(sandbox.GetInfo()["info"]), &guest)
+	return fmt.Errorf("the workload ended with status %d (%s), and its guest is %s", container.Status.ExitCode, container.Status.Reason, guest.ProcessStatus)
 }
 
 func removePod(ctx context.Context, runtime cri.RuntimeServiceClient, id string) error {

@@ -2,12 +2,13 @@
 package FastIOV::Test;
 use Mojo::Base 'basetest', -signatures;
 use Carp 'croak';
+use FastIOV::Machine 'pod_count';
 use Mojo::File 'path';
 use Mojo::JSON qw(decode_json encode_json);
 use testapi;
 
-# This bounds every wait. It is no measure of speed.
-sub patience ($self) { return 1800 }
+# This bounds every wait, and lets the node's own timeouts come first. It is no measure of speed.
+sub patience ($self) { return 700 + 10 * pod_count() }
 
 sub test_flags ($self) { return {fatal => 1} }
 
@@ -27,11 +28,24 @@ sub kept ($self, $name) { return decode_json(path('ulogs', "$name.json")->slurp)
 
 sub post_fail_hook ($self) {
     return if !testapi::is_serial_terminal();
-    send_key_interrupt();
-    record_info('node', script_output('fastiovctl status; journalctl --priority warning --lines 60 --no-pager', timeout => 120, proceed_on_failure => 1));
+    # The terminal drops what is typed while it handles the interrupt.
+    type_string(q{}, terminate_with => 'ETX');
+    my $report = "The node's console does not answer.\n";
+    if (wait_serial(qr/\#[ ]\z/x)) {
+        type_string("\n");
+        $report = script_output(<<~'END', timeout => 120, proceed_on_failure => 1);
+            set +e
+            fastiovctl status
+            fastiovctl timeline
+            crictl ps --all
+            grep -r '' /run/labtool
+            journalctl --priority warning --lines 30 --no-pager
+            journalctl --unit containerd --grep 'WARN|ERROR|level=(warn|error)' --lines 30 --no-pager
+            END
+    }
+    path('ulogs')->make_path->child('failure.txt')->spew($report, 'UTF-8');
+    record_info('node', $report);
     return;
 }
-
-sub send_key_interrupt () { return type_string(q{}, terminate_with => 'ETX') }
 
 1;
