@@ -78,6 +78,13 @@ func TestNoWorkloadRunsIfTheNetworkFailsAndTheErrorSaysWhy(t *testing.T) {
 	expectText(t, sample.Error, "stage network", "route to 192.0.2.0/24")
 }
 
+func TestAPodWhoseVFGetsNoInterruptVectorFailsAndTheErrorSaysWhy(t *testing.T) {
+	freshNode(t, usual)
+	sh(t, "insmod /usr/lib/fastiov-lab/no_vectors.ko")
+	defer sh(t, "rmmod no_vectors")
+	expectText(t, tryPods(t, 1, 64, "echo ran")[0].Error, "the host has no interrupt vector", "No space left on device")
+}
+
 func TestAPodWhoseProcessIsKilledIsReportedDeadAndTheOthersGoOn(t *testing.T) {
 	freshNode(t, usual)
 	pods := startPods(t, 4, 64, "echo ready")
