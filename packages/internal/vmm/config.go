@@ -130,6 +130,8 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 	}
 	// A guest is saved stopped, and its copies must run.
 	add("-global", "migration.store-global-state=off")
+	// Its memory is saved and loaded as a file.
+	add("-global", "migration.x-ignore-shared=on")
 
 	add("-m", "size=%dB,maxmem=%dB", c.Memory.size, c.Memory.size+imageSize)
 	add("-object", "memory-backend-file,id=ram,mem-path=/proc/self/fd/%d,size=%d,share=on,dump=off", memoryDescriptor, c.Memory.size)

@@ -30,7 +30,7 @@ func (m *Machine) Save(ctx context.Context) error {
 	if err := m.execute(ctx, "stop", nil, nil); err != nil {
 		return err
 	}
-	if err := m.migrate(ctx, "migrate"); err != nil {
+	if err := m.execute(ctx, "migrate", stateAddress, nil); err != nil {
 		return err
 	}
 	for {
@@ -50,12 +50,6 @@ func (m *Machine) Save(ctx context.Context) error {
 
 // Restore lets a guest with Config.Restored go on from Config.State. Its memory must be in place.
 // QEMU quits if it can't read the state.
-func (m *Machine) Restore(ctx context.Context) error { return m.migrate(ctx, "migrate-incoming") }
-
-func (m *Machine) migrate(ctx context.Context, command string) error {
-	leaveMemoryOut := map[string]any{"capabilities": []any{map[string]any{"capability": "x-ignore-shared", "state": true}}}
-	if err := m.execute(ctx, "migrate-set-capabilities", leaveMemoryOut, nil); err != nil {
-		return err
-	}
-	return m.execute(ctx, command, stateAddress, nil)
+func (m *Machine) Restore(ctx context.Context) error {
+	return m.execute(ctx, "migrate-incoming", stateAddress, nil)
 }
