@@ -11,11 +11,10 @@ import (
 	"fastiov/packages/node/internal/queue"
 )
 
-// startsPerCPU is more than one because a start also waits, for containerd's disk, the PF's mailbox and RCU.
-const startsPerCPU = 2
-
+// By default one pod starts for each CPU. A start has several processes, which fill each other's waits.
+// More starts only evict each other from the caches, and make the whole burst longer.
 func newQueue(opts Options) *queue.Queue {
-	return queue.New(cmp.Or(opts.Config.ConcurrentStarts, startsPerCPU*opts.CPUs), opts.Config.Timeouts.Start)
+	return queue.New(cmp.Or(opts.Config.ConcurrentStarts, opts.CPUs), opts.Config.Timeouts.Start)
 }
 
 // AwaitTurn implements nodeapi.AwaitTurn.
