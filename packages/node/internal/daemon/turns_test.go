@@ -53,3 +53,11 @@ func TestASecondInterfaceTakesNoSecondTurn(t *testing.T) {
 		t.Errorf("got %+v", starts)
 	}
 }
+
+func TestOnePodStartsForEachCPUByDefault(t *testing.T) {
+	r := newRig(t, 1)
+	r.restart(func(opts *Options) { opts.CPUs = 5 })
+	if starts := r.Describe().Starts; starts.Limit != 5 {
+		t.Errorf("got %+v", starts)
+	}
+}
