@@ -239,3 +239,8 @@ func TestWithoutLVFsOpenOneAtATime(t *testing.T) {
 	freshNode(t, node.Settings{SharedDeviceSet: true, ResetAtOpen: true})
 	expectEqual(t, "opens at once", mostOpensAtOnce(t), 1)
 }
+
+// containerd passes over a key that it does not know, and would then wake each guest every second.
+func TestContainerdHasTakenUpItsPeriodForStatistics(t *testing.T) {
+	expectText(t, sh(t, "crictl info"), `"statsCollectPeriod": "10s"`)
+}
