@@ -240,7 +240,20 @@ func TestWithoutLVFsOpenOneAtATime(t *testing.T) {
 	expectEqual(t, "opens at once", mostOpensAtOnce(t), 1)
 }
 
-// containerd passes over a key that it does not know, and would then wake each guest every second.
-func TestContainerdHasTakenUpItsPeriodForStatistics(t *testing.T) {
-	expectText(t, sh(t, "crictl info"), `"statsCollectPeriod": "10s"`)
+func TestStatisticsAreFetchedOnlyOnRequestAndThenGiveACPURate(t *testing.T) {
+	freshNode(t, usual)
+	var pods []burst.Sample
+	reads := func(work func()) (count int) {
+		trace(t, func() {
+			work()
+			count = number(t, "grep -c 'containerd-shim.* stat:' /sys/kernel/tracing/trace || true")
+		}, "p:stat cpu_stat_show")
+		return count
+	}
+	// The first pod runs for as long as the others take to start.
+	expectEqual(t, "reads that nobody asked for", reads(func() { pods = startPods(t, vfsOfOnePF, 64, "echo ready") }), 0)
+	if reads(func() { sh(t, "crictl statsp") }) == 0 {
+		t.Error("the probe did not see the reads that were asked for")
+	}
+	expectText(t, sh(t, "for i in 1 2; do crictl stats --output json --id %s; done", pods[0].ContainerID), `"usageNanoCores"`)
 }
