@@ -43,7 +43,7 @@ sub post_fail_hook ($self) {
             journalctl --unit containerd --grep 'WARN|ERROR|level=(warn|error)' --lines 30 --no-pager
             END
     }
-    path('ulogs')->make_path->child('failure.txt')->spew($report, 'UTF-8');
+    path('ulogs')->make_path->child('failure.txt')->spew($report);
     record_info('node', $report);
     return;
 }
