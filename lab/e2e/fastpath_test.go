@@ -155,12 +155,7 @@ func TestForAWholeMapOfDirtyPagesOnlyTheDriverWaits(t *testing.T) {
 func TestAContainerIsCreatedWhileTheNetworkIsLateAndRunsOnlyOnceItWorks(t *testing.T) {
 	// A boot leaves the time to step in.
 	freshNode(t, node.Settings{NoTemplates: true})
-	// The cable is pulled after the lease, and before the guest has a driver.
-	sh(t, `echo '{"pods": 1, "memory_mib": 64, "script": "echo ran"}' | labtool burst &>/tmp/late.json &
-		until vmm=$(pidof qemu); do sleep 0.05; done; kill -STOP $vmm`)
-	must(t, lab.SetLink(bounded(t), 0, false))
-	t.Cleanup(func() { must(t, lab.SetLink(bounded(t), 0, true)) })
-	sh(t, "kill -CONT $(pidof qemu)")
+	startUnplugged(t)
 	eventually(t, `"create"`, "fastiovctl timeline --json")
 
 	must(t, lab.SetLink(bounded(t), 0, true))

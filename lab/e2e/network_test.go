@@ -74,3 +74,21 @@ func TestThePluginAddsChecksAndDeletes(t *testing.T) {
 	sh(t, "%s; %[1]s", call("DEL", previous))
 	expectEqual(t, "links", sh(t, "ip -n by-hand -brief link | cut -d' ' -f1"), "lo")
 }
+
+// startUnplugged pulls the cable after a pod's lease, and before its guest has a driver. The pod's sample goes to /tmp/late.json.
+func startUnplugged(t *testing.T) {
+	t.Helper()
+	sh(t, `echo '{"pods": 1, "memory_mib": 64, "script": "echo ran"}' | labtool burst &>/tmp/late.json &
+		until vmm=$(pidof qemu); do sleep 0.05; done; kill -STOP $vmm`)
+	must(t, lab.SetLink(bounded(t), 0, false))
+	t.Cleanup(func() { must(t, lab.SetLink(bounded(t), 0, true)) })
+	sh(t, "kill -CONT $(pidof qemu)")
+}
+
+func TestAPodWhoseVFNeverGetsACarrierFailsAndTheErrorSaysWhy(t *testing.T) {
+	freshNode(t, usual)
+	// This must be enough for the rest of the start.
+	rewriteConfig(t, "[memory]\nhuge_pages = '1GiB'\n[timeouts]\nstart = '45s'\ncall = '5m'")
+	startUnplugged(t)
+	expectText(t, eventually(t, `"error"`, "cat /tmp/late.json"), "stage network", "no carrier")
+}

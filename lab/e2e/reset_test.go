@@ -44,3 +44,14 @@ func TestAVFThatCannotBeResetAfterItsUseReachesNoOtherPod(t *testing.T) {
 	eventually(t, "quarantined", "fastiovctl vfs | grep -F %s", broken)
 	expectText(t, tryPods(t, 1, 64, "echo ready")[0].Error, "no free VF")
 }
+
+func TestAPodCannotHaveItsVFQuarantinedByQuotingAFailedReset(t *testing.T) {
+	freshNode(t, usual)
+	var quote string
+	for _, vf := range listVFs(t) {
+		quote += vf.Address + ": the device was not reset "
+	}
+	_, script := runPodScript(t, object{"linux": object{"sysctls": object{"net.ipv4.ip_local_port_range": quote}}})
+	expectText(t, refusal(t, "%s", script), quote)
+	expectEqual(t, "quarantined VFs", number(t, "fastiovctl vfs | grep -c quarantined || true"), 0)
+}

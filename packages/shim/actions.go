@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"path/filepath"
 	"time"
 
 	bootstrap "github.com/containerd/containerd/api/runtime/bootstrap/v1"
@@ -14,7 +13,6 @@ import (
 
 	"fastiov/packages/shim/handover"
 	"fastiov/packages/shim/pod"
-	"fastiov/packages/shim/service"
 )
 
 // actions are the short-lived uses of the shim, which the launcher passes on from containerd.
@@ -30,12 +28,9 @@ func (actions) Start(context.Context, *bootstrap.BootstrapParams) (*bootstrap.Bo
 	return nil, errors.New("a shim is started by its launcher, /usr/bin/containerd-shim-fastiov-v2")
 }
 
-// Stop runs for the sandbox and for each container, whether the shim quit or was killed.
+// Stop cleans up after a shim that left a guest behind.
 func (actions) Stop(ctx context.Context, id string) (shim.StopStatus, error) {
 	options, _ := ctx.Value(shim.OptsKey{}).(shim.Opts)
 	bundle := cmp.Or(options.BundlePath, ".")
-	if address, err := shim.ReadAddress(filepath.Join(bundle, handover.AddressFile)); err == nil {
-		_ = shim.RemoveSocket(address)
-	}
-	return shim.StopStatus{ExitStatus: service.StatusKilled, ExitedAt: time.Now()}, pod.CleanUp(ctx, id, bundle)
+	return shim.StopStatus{ExitStatus: handover.StatusKilled, ExitedAt: time.Now()}, pod.CleanUp(ctx, id, bundle)
 }

@@ -81,11 +81,6 @@ func CheckDevices(addresses []string) error {
 // GuestAddress returns the PCI address that one of Config.Devices has in the guest.
 func GuestAddress(index int) string { return fmt.Sprintf("0000:00:%02x.0", firstDeviceSlot+index) }
 
-// WasNotReset says whether QEMU quit because the kernel could not reset the device at address.
-func WasNotReset(failure error, address string) bool {
-	return failure != nil && strings.Contains(failure.Error(), address+": the device was not reset")
-}
-
 func deviceID(index int) string { return "vf" + strconv.Itoa(index) }
 
 func onOff(on bool) string {

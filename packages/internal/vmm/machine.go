@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -111,6 +112,12 @@ func (m *Machine) Failure() error {
 	// QEMU quits cleanly when its guest resets, as it does on a panic.
 	<-m.Console.Ended
 	return fmt.Errorf("the guest stopped; its console ends with %q", m.Console)
+}
+
+// FoundUnreset says whether QEMU quit because the kernel could not reset the device at address.
+// Only QEMU's own words count: an error that quotes the guest may say anything.
+func (m *Machine) FoundUnreset(address string) bool {
+	return m.EndedByItself() && strings.Contains(m.output.String(), address+": the device was not reset")
 }
 
 // claimContextID picks an address at random, so that a late call never reaches another pod's guest.

@@ -10,4 +10,8 @@ const (
 	ListenerDescriptor = 3
 	// AddressFile is in a sandbox's bundle from before its shim starts. It holds the shim's address.
 	AddressFile = "address"
+	// GroupLink, in a sandbox's bundle, points to the guest's cgroup until all that the guest had has been given back.
+	GroupLink = "cgroup"
+	// StatusKilled is the exit status of whatever ended because its guest or its shim did.
+	StatusKilled = 137
 )

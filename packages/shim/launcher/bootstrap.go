@@ -7,14 +7,20 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"fastiov/packages/shim/handover"
 )
 
-// The fields of containerd's BootstrapParams and BootstrapResult. Their generated code is much of what the launcher avoids.
+// The fields of containerd's BootstrapParams, BootstrapResult and DeleteResponse, and of a Timestamp.
+// Their generated code is much of what the launcher avoids.
 const (
 	idField, namespaceField, containerdField, socketFolderField = 1, 2, 6, 9
 	versionField, addressField, protocolField                   = 1, 2, 3
+	exitStatusField, exitedAtField                              = 2, 3
+	secondsField, nanosField                                    = 1, 2
 )
 
 const largestRequest = 1 << 20
@@ -51,9 +57,22 @@ func (r request) socketPath() string {
 	return fmt.Sprintf("%s/%x", r.socketFolder, sha256.Sum256([]byte(filepath.Join(r.containerd, r.namespace, r.id))))
 }
 
-func reply(address string) []byte {
+func startReply(address string) []byte {
 	const taskAPIVersion = 3
-	message := protowire.AppendVarint(protowire.AppendTag(nil, versionField, protowire.VarintType), taskAPIVersion)
-	message = protowire.AppendString(protowire.AppendTag(message, addressField, protowire.BytesType), address)
-	return protowire.AppendString(protowire.AppendTag(message, protocolField, protowire.BytesType), "ttrpc")
+	message := appendNumber(nil, versionField, taskAPIVersion)
+	message = appendBytes(message, addressField, []byte(address))
+	return appendBytes(message, protocolField, []byte("ttrpc"))
+}
+
+func deleteReply(now time.Time) []byte {
+	timestamp := appendNumber(appendNumber(nil, secondsField, uint64(now.Unix())), nanosField, uint64(now.Nanosecond()))
+	return appendBytes(appendNumber(nil, exitStatusField, handover.StatusKilled), exitedAtField, timestamp)
+}
+
+func appendNumber(message []byte, field protowire.Number, value uint64) []byte {
+	return protowire.AppendVarint(protowire.AppendTag(message, field, protowire.VarintType), value)
+}
+
+func appendBytes(message []byte, field protowire.Number, value []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(message, field, protowire.BytesType), value)
 }

@@ -5,11 +5,14 @@ import (
 	"cmp"
 	"strings"
 	"testing"
+	"time"
 
 	bootstrap "github.com/containerd/containerd/api/runtime/bootstrap/v1"
+	task "github.com/containerd/containerd/api/runtime/task/v2"
 	"github.com/containerd/containerd/v2/pkg/namespaces"
 	"github.com/containerd/containerd/v2/pkg/shim"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
 func TestTheSocketIsWhereContainerdsOwnShimsPutIt(t *testing.T) {
@@ -33,9 +36,17 @@ func TestBadParametersAreRefusedWithTheCause(t *testing.T) {
 	}
 }
 
-func TestContainerdReadsTheReply(t *testing.T) {
+func TestContainerdReadsTheReplyToStart(t *testing.T) {
 	got, want := &bootstrap.BootstrapResult{}, &bootstrap.BootstrapResult{Version: 3, Address: "unix:///socket", Protocol: "ttrpc"}
-	if err := proto.Unmarshal(reply(want.Address), got); err != nil || !proto.Equal(got, want) {
+	if err := proto.Unmarshal(startReply(want.Address), got); err != nil || !proto.Equal(got, want) {
+		t.Errorf("got %v and %v", got, err)
+	}
+}
+
+func TestContainerdReadsTheReplyToDelete(t *testing.T) {
+	now := time.Unix(1800000000, 123456789)
+	got, want := &task.DeleteResponse{}, &task.DeleteResponse{ExitStatus: 137, ExitedAt: timestamppb.New(now)}
+	if err := proto.Unmarshal(deleteReply(now), got); err != nil || !proto.Equal(got, want) {
 		t.Errorf("got %v and %v", got, err)
 	}
 }

@@ -1,5 +1,5 @@
-// The launcher is what containerd runs as the shim. It does the action "start", and leaves all others to the shim,
-// whose libraries take too long to load for each pod to load them twice.
+// The launcher is what containerd runs as the shim. It does the actions that every pod needs, and leaves
+// the rest to the shim, whose libraries take too long to load for each pod to load them four times.
 package main
 
 import (
@@ -9,21 +9,39 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"fastiov/packages/shim/handover"
 )
 
+const scheme = "unix://"
+
 func main() {
 	var err error
-	if os.Args[len(os.Args)-1] == "start" {
+	action := os.Args[len(os.Args)-1]
+	switch {
+	case action == "start":
 		err = start()
-	} else {
+	case action == "delete" && clearBundle():
+		_, err = os.Stdout.Write(deleteReply(time.Now()))
+	default:
 		err = syscall.Exec(handover.Program, os.Args, os.Environ())
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "starting the shim:", err)
+		fmt.Fprintf(os.Stderr, "the shim's action %q: %v\n", action, err)
 		os.Exit(1)
 	}
+}
+
+// clearBundle runs in the bundle of the sandbox and of each container, whether their shim quit or was killed.
+// It returns false if a guest is left.
+func clearBundle() bool {
+	if address, err := os.ReadFile(handover.AddressFile); err == nil {
+		// A shim that quit has removed it.
+		_ = os.Remove(strings.TrimPrefix(string(address), scheme))
+	}
+	_, err := os.Lstat(handover.GroupLink)
+	return errors.Is(err, os.ErrNotExist)
 }
 
 func start() error {
@@ -39,11 +57,11 @@ func start() error {
 	if err != nil {
 		return fmt.Errorf("listening on %s: %w", path, err)
 	}
-	address := "unix://" + path
+	address := scheme + path
 	if err := spawn(request, socket, address); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
-	_, err = os.Stdout.Write(reply(address))
+	_, err = os.Stdout.Write(startReply(address))
 	return err
 }
 

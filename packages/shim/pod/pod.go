@@ -16,6 +16,7 @@ import (
 	"fastiov/packages/internal/template"
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/internal/vmm"
+	"fastiov/packages/shim/handover"
 	"fastiov/packages/shim/share"
 )
 
@@ -23,9 +24,6 @@ import (
 var ErrStopped = errors.New("the pod was stopped")
 
 var errSilence = errors.New("the guest did not answer")
-
-// groupLink is a link in the bundle to the guest's cgroup, for whoever cleans up after a dead shim.
-const groupLink = "cgroup"
 
 // Pod is a guest whose agent answers. Its network may still be on its way.
 type Pod struct {
@@ -113,7 +111,7 @@ func (p *Pod) takeApart() {
 	defer cancel()
 	var err error
 	for _, device := range p.grant.Devices {
-		if vmm.WasNotReset(p.Cause(), device.Address) {
+		if p.machine != nil && p.machine.FoundUnreset(device.Address) {
 			request := nodeapi.QuarantineRequest{Address: device.Address, Reason: "its function-level reset failed"}
 			_, failure := nodeapi.Quarantine.Call(ctx, nodeapi.Dial, request)
 			err = errors.Join(err, failure)
@@ -130,7 +128,7 @@ func (p *Pod) takeApart() {
 // CleanUp ends whatever runs for the sandbox of a bundle, and returns its memory to the node.
 // It needs no shim, and does nothing for a container's bundle or one that is already clean.
 func CleanUp(ctx context.Context, id, bundle string) error {
-	path, err := os.Readlink(filepath.Join(bundle, groupLink))
+	path, err := os.Readlink(filepath.Join(bundle, handover.GroupLink))
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
@@ -147,7 +145,7 @@ func release(ctx context.Context, id, bundle string, group *vmm.Group) error {
 	if _, err := nodeapi.Leave.Call(ctx, nodeapi.Dial, nodeapi.LeaveRequest{SandboxID: id}); err != nil {
 		return err
 	}
-	return os.RemoveAll(filepath.Join(bundle, groupLink))
+	return os.RemoveAll(filepath.Join(bundle, handover.GroupLink))
 }
 
 // bound returns a context that also ends with the pod, and after a timeout. It sets no deadline,

@@ -17,6 +17,7 @@ import (
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/internal/vmm"
+	"fastiov/packages/shim/handover"
 )
 
 // Start boots a pod's guest. After a failure, everything has been given back.
@@ -31,7 +32,7 @@ func Start(ctx context.Context, id, bundle string, config *cri.PodSandboxConfig)
 	if err != nil {
 		return nil, err
 	}
-	if err := os.Symlink(groupPath, filepath.Join(bundle, groupLink)); err != nil {
+	if err := os.Symlink(groupPath, filepath.Join(bundle, handover.GroupLink)); err != nil {
 		return nil, err
 	}
 	p := &Pod{ID: id, Timeline: timeline.Of(id), Gone: make(chan struct{}), bundle: bundle, networkReady: make(chan struct{}), running: make(chan struct{})}
@@ -190,6 +191,9 @@ func (p *Pod) startNetwork(network agentapi.Network, filled <-chan struct{}) err
 	}
 	return p.stage("network", func() error {
 		_, err := call(ctx, p, agentapi.ConfigureNetwork, network)
+		if errors.Is(err, errSilence) {
+			return fmt.Errorf("%w, as happens if a VF gets no carrier: check its PF's link; the console ends with %q", err, p.machine.Console)
+		}
 		return err
 	})
 }

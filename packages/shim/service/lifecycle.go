@@ -20,6 +20,7 @@ import (
 
 	"fastiov/packages/internal/agentapi"
 	"fastiov/packages/shim/guestspec"
+	"fastiov/packages/shim/handover"
 	"fastiov/packages/shim/pod"
 	"fastiov/packages/shim/share"
 )
@@ -55,7 +56,7 @@ func (t tasks) Create(ctx context.Context, in *api.CreateTaskRequest) (*api.Crea
 			t.setTold()
 		}
 		t.forget(p.id)
-		p.finish(StatusKilled)
+		p.finish(handover.StatusKilled)
 		return nil, errors.Join(err, guest.Share.Remove(in.ID))
 	}
 	t.follow(p)
@@ -159,7 +160,7 @@ func (t tasks) startExec(ctx context.Context, p *process) error {
 // abandon ends an exec that never ran, so that nobody waits for it. The caller holds change.
 func (p *process) abandon() {
 	p.stdio.close()
-	p.finish(StatusKilled)
+	p.finish(handover.StatusKilled)
 }
 
 func (t tasks) Delete(ctx context.Context, in *api.DeleteRequest) (*api.DeleteResponse, error) {

@@ -16,6 +16,7 @@ import (
 
 	"fastiov/packages/internal/agentapi"
 	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/shim/handover"
 	"fastiov/packages/shim/pod"
 )
 
@@ -139,7 +140,7 @@ func (s *Service) follow(p *process) {
 		exit, err := p.pod.Wait(p.id)
 		if err != nil {
 			slog.Debug("a process was lost with its guest", "sandbox", p.pod.ID, "process", p.id, "error", err)
-			exit.Status = StatusKilled
+			exit.Status = handover.StatusKilled
 		}
 		p.change.Lock()
 		defer p.change.Unlock()

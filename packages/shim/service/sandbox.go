@@ -18,6 +18,7 @@ import (
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/shim/handover"
 	"fastiov/packages/shim/pod"
 )
 
@@ -93,7 +94,7 @@ func (s sandbox) WaitSandbox(ctx context.Context, _ *api.WaitSandboxRequest) (*a
 	}
 	out := &api.WaitSandboxResponse{ExitedAt: timestamppb.New(s.exitedAt)}
 	if !errors.Is(guest.Cause(), pod.ErrStopped) {
-		out.ExitStatus = StatusKilled
+		out.ExitStatus = handover.StatusKilled
 	}
 	return out, nil
 }

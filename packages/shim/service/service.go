@@ -22,9 +22,6 @@ import (
 	"fastiov/packages/shim/pod"
 )
 
-// StatusKilled is the exit status of whatever ended because its guest did.
-const StatusKilled = 137
-
 // Service is the state that the two APIs share.
 type Service struct {
 	exit   shutdown.Service
