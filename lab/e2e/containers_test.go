@@ -30,6 +30,10 @@ func TestContainersOfOnePod(t *testing.T) {
 		expectEqual(t, "slack", strings.TrimSpace(execIn(t, server, "cat /proc/self/timerslack_ns")), "50000")
 	})
 
+	t.Run("may raise their limit on open files", func(t *testing.T) {
+		expectEqual(t, "limit", outputOf(t, pod.run(t, "ulimit -n 65536 && ulimit -n")), "65536")
+	})
+
 	t.Run("get its host name and its sysctls", func(t *testing.T) {
 		got := execIn(t, server, "hostname; cat /etc/hostname /proc/sys/net/core/somaxconn /proc/sys/net/ipv4/conf/eth0/arp_ignore; hostname -i")
 		expectText(t, got, "shop\nshop\n77\n1\n198.18.")

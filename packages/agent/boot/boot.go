@@ -47,6 +47,10 @@ func Prepare() error {
 	if err != nil {
 		return err
 	}
+	// Containers inherit this. The hard limit is systemd's, as under runc: the kernel's own is 4096.
+	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 4096, Max: 512 << 10}); err != nil {
+		return fmt.Errorf("raising the limit on open files: %w", err)
+	}
 	const loopbackIndex = 1
 	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}); err != nil {
 		return fmt.Errorf("raising the loopback interface: %w", err)
