@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"fastiov/lab/internal/burst"
@@ -46,6 +47,13 @@ func TestThirtyPodsComeAndGoOverSevenVFsAndLeaveNothing(t *testing.T) {
 		}
 		must(t, host.RemovePods(bounded(t)))
 	}
+}
+
+func TestAPodThatNamesNoHandlerGetsAGuestWithAVF(t *testing.T) {
+	freshNode(t, usual)
+	_, script := runPodScript(t, nil)
+	pod := sh(t, "%s", strings.Replace(script, "--runtime fastiov", "", 1))
+	expectEqual(t, "its VFs", len(guestOf(t, pod).Devices), 1)
 }
 
 func TestAPodLargerThanThePoolIsRefusedAndGivesItsVFBack(t *testing.T) {
