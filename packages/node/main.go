@@ -33,9 +33,6 @@ const usage = `Usage: fastiov-node COMMAND
 systemd runs these. To look at the node, use fastiovctl.
 `
 
-// maxVCPUs is the most that a guest can have without an IOMMU of its own.
-const maxVCPUs = 255
-
 func main() {
 	commands := map[string]func(context.Context, prepare.Node) error{
 		"prepare": prepareNode,
@@ -90,7 +87,7 @@ func serve(ctx context.Context, node prepare.Node) error {
 	}
 	d, err := daemon.New(daemon.Options{
 		Config: node.Config, Host: node.Host, Store: node.Store,
-		Timelines: timeline.Folder, CPUs: min(runtime.NumCPU(), maxVCPUs),
+		Timelines: timeline.Folder, CPUs: runtime.NumCPU(),
 	})
 	if err != nil {
 		return err

@@ -10,8 +10,14 @@ import (
 	"fastiov/packages/internal/spelling"
 )
 
-// MinGuestMemory is the size of the smallest guest.
-const MinGuestMemory = 64 * spelling.MiB
+const (
+	// MinGuestMemory is the size of the smallest guest.
+	MinGuestMemory = 64 * spelling.MiB
+	// MaxVCPUs is the guest kernel's NR_CPUS.
+	MaxVCPUs = 64
+	// MaxVFs bounds a pool. A PF reports its VFs in one netlink message of 64 KiB, at 196 bytes each.
+	MaxVFs = 300
+)
 
 // Config is node.toml, with a default for all that it leaves out.
 type Config struct {

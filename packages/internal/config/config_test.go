@@ -74,7 +74,7 @@ func TestAMistakeIsRefusedWithItsFileLineKeyAndRemedy(t *testing.T) {
 		"[guest]\n\ndefault_memory = 256":                          `node.toml:3: guest.default_memory: 256 is refused; accepted: a size with its unit`,
 		"[guest]\ndefault_memory = \"32MiB\"":                      `of at least 64 MiB`,
 		"[guest]\ndefault_memory = 512MiB":                         `guest.default_memory is set once, and accepts a size`,
-		"[guest]\ndefault_vcpus = 0":                               `node.toml:2: guest.default_vcpus: 0 is refused; accepted: a whole number from 1 to 255`,
+		"[guest]\ndefault_vcpus = 0":                               `node.toml:2: guest.default_vcpus: 0 is refused; accepted: a whole number from 1 to 64`,
 		"\nguest.defualt_memory = \"1G\"":                          `node.toml:2: guest.defualt_memory: unknown key; did you mean "default_memory"?`,
 		"[guest]\ndefault_vcpus =\u00a02":                          `no-break space`,
 		"[fastpath]":                                               `node.toml:1: fastpath: unknown key; did you mean "fast_path"?`,

@@ -40,7 +40,7 @@ func tables(c *Config, pool *Pool) []table {
 		{"memory", []key{shareKey("huge_pages", &c.HugePages)}},
 		{"guest", []key{
 			sizeKey("default_memory", &c.Guest.DefaultMemory, MinGuestMemory),
-			countKey("default_vcpus", &c.Guest.DefaultVCPUs, 255),
+			countKey("default_vcpus", &c.Guest.DefaultVCPUs, MaxVCPUs),
 			sizeKey("memory_allowance", &c.Guest.MemoryAllowance, 0),
 		}},
 		{"admission", []key{countKey("concurrent_starts", &c.ConcurrentStarts, 65535)}},
@@ -68,7 +68,7 @@ func poolKeys(pool *Pool) []key {
 			}
 			return ok || interfaceName.MatchString(text)
 		}),
-		countKey("vfs", &pool.VFs, 65535),
+		countKey("vfs", &pool.VFs, MaxVFs),
 	}
 }
 

@@ -2,6 +2,7 @@
 package device
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"net"
@@ -12,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
 )
 
 // Host is a machine, as its kernel shows it.
@@ -44,7 +47,24 @@ type Links interface {
 }
 
 // Local is this machine. Its netlink handle opens a socket for each call, so calls don't queue on it.
-func Local() Host { return Host{Files: kernelFiles{}, Links: &netlink.Handle{}} }
+func Local() Host { return Host{Files: kernelFiles{}, Links: kernelLinks{&netlink.Handle{}}} }
+
+type kernelLinks struct{ *netlink.Handle }
+
+// LinkByIndex leaves out the VFs' statistics, which the library asks for. With those the reply outgrows
+// its buffer at about 215 VFs, and some drivers ask their firmware for each VF's.
+func (kernelLinks) LinkByIndex(index int) (netlink.Link, error) {
+	const skipStatistics = 1 << 3
+	request, link := nl.NewNetlinkRequest(syscall.RTM_GETLINK, syscall.NLM_F_ACK), nl.NewIfInfomsg(syscall.AF_UNSPEC)
+	link.Index = int32(index)
+	request.AddData(link)
+	request.AddData(nl.NewRtAttr(unix.IFLA_EXT_MASK, nl.Uint32Attr(nl.RTEXT_FILTER_VF|skipStatistics)))
+	replies, err := request.Execute(syscall.NETLINK_ROUTE, syscall.RTM_NEWLINK)
+	if err != nil || len(replies) == 0 {
+		return nil, cmp.Or(err, error(syscall.ENODEV))
+	}
+	return netlink.LinkDeserialize(nil, replies[0])
+}
 
 type kernelFiles struct{}
 

@@ -14,6 +14,7 @@ import (
 
 	"fastiov/packages/cni/internal/netconf"
 	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/rpc"
 )
 
 // ipam runs the network's IPAM plugin. With none, each command succeeds.
@@ -39,7 +40,7 @@ func (c *call) ipam() ipam {
 func (i ipam) find() (string, error) {
 	path, err := invoke.FindInPath(i.network.IPAM, filepath.SplitList(i.args.Path))
 	if err != nil {
-		return "", fmt.Errorf(`ipam.type: %w; accepted: an installed IPAM plugin, such as "host-local" or "static"`, err)
+		return "", rpc.Errorf(nodeapi.CodeInvalid, `ipam.type: %v; accepted: an installed IPAM plugin, such as "host-local" or "static"`, err)
 	}
 	return path, nil
 }

@@ -116,8 +116,8 @@ func (c *call) del(ctx context.Context) error {
 		// The address stays with the lease until the runtime tries again.
 		return err
 	}
-	// An IPAM plugin that fails on a refused configuration gave nothing out on it.
-	if ipamErr := c.ipam().del(ctx); c.refused == nil {
+	// An IPAM plugin that fails on a refused configuration, or is not there, gave nothing out on it.
+	if ipamErr := c.ipam().del(ctx); c.refused == nil && rpc.Code(ipamErr) != nodeapi.CodeInvalid {
 		err = ipamErr
 	}
 	return errors.Join(err, removeDummy(c.args))

@@ -122,6 +122,15 @@ func TestAWrongConfigurationIsRefusedWithItsFileAndStillDeletes(t *testing.T) {
 	r.expect(false, "ADD pod, DEL pod")
 }
 
+func TestAnIPAMPluginThatIsNotThereIsRefusedAndStillDeletes(t *testing.T) {
+	r := newRig(t)
+	const mistyped = `, "ipam": {"type": "host-locl"}`
+	r.refused(r.funcs.Add(r.args("pod", mistyped)), types.ErrInvalidNetworkConfig, "ipam.type")
+	r.must(r.funcs.Add(r.args("pod", "")))
+	r.must(r.funcs.Del(r.args("pod", mistyped)))
+	r.expect(false, "ADD pod")
+}
+
 func TestCheckNoticesALostAddressAndASickVF(t *testing.T) {
 	r := newRig(t)
 	r.must(r.funcs.Add(r.args("pod", "")))

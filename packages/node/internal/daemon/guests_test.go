@@ -30,6 +30,15 @@ func TestAGuestIsSizedFromItsPodsLimits(t *testing.T) {
 	}
 }
 
+func TestAGuestGetsNoMoreVCPUsThanItsKernelCanUse(t *testing.T) {
+	r := newRig(t, 1)
+	r.restart(func(opts *Options) { opts.CPUs = 112 })
+	r.lease("pod")
+	if grant, err := r.Admit(t.Context(), nodeapi.AdmitRequest{SandboxID: "pod", ShimPID: os.Getpid(), MilliCPUs: 96000}); err != nil || grant.VCPUs != 64 {
+		t.Errorf("got %d vCPUs and %v", grant.VCPUs, err)
+	}
+}
+
 func TestAGuestIsAdmittedOnlyIfAllOfItsMemoryCanBeHad(t *testing.T) {
 	r := newRig(t, 2)
 	_, err := r.tryAdmit("stranger", 0)

@@ -259,3 +259,15 @@ func TestARestartKeepsLivePodsAndSettlesTheRest(t *testing.T) {
 	live.killVMM()
 	r.await(live.vf, nodeapi.Leased)
 }
+
+func TestADeleteUnderAnotherNetworksNameFreesOnlyTheVFOfAGuestThatHasEnded(t *testing.T) {
+	r := newRig(t, 1)
+	p, renamed := r.start("pod"), eth0("pod")
+	renamed.Network = "renamed"
+	r.must(r.Release(t.Context(), renamed))
+	r.expect(p.vf, nodeapi.InUse)
+	p.killVMM()
+	r.leave("pod")
+	r.must(r.Release(t.Context(), renamed))
+	r.expect(p.vf, nodeapi.Free)
+}

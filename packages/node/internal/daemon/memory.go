@@ -44,7 +44,7 @@ func (d *Daemon) size(in nodeapi.AdmitRequest) (memory int64, vcpus int, err err
 		memory = min(in.MemoryLimit, spelling.MaxSize) + defaults.MemoryAllowance
 	}
 	if in.MilliCPUs > 0 {
-		vcpus = int(min((in.MilliCPUs-1)/1000+1, int64(d.opts.CPUs)))
+		vcpus = int(min((in.MilliCPUs-1)/1000+1, int64(d.opts.CPUs), config.MaxVCPUs))
 	}
 	pages := (max(memory, config.MinGuestMemory) + device.HugePage - 1) / device.HugePage
 	return pages * device.HugePage, vcpus, nil

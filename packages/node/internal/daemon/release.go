@@ -17,8 +17,11 @@ func (d *Daemon) Release(ctx context.Context, in nodeapi.Attachment) error {
 	d.starts.End(in.SandboxID)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if l := d.leaseOf(in); l != nil {
-		return d.release(ctx, l)
+	for _, l := range d.leasesOf(in.SandboxID) {
+		// A DEL names the network as it is configured now, and that may have been renamed since the ADD.
+		if l.IfName == in.IfName && !l.Releasing && (l.Network == in.Network || !d.guests[in.SandboxID].running()) {
+			return d.release(ctx, l)
+		}
 	}
 	return nil
 }

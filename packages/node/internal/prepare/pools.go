@@ -111,7 +111,7 @@ func plan(wanted []config.Pool, pfs []device.PF, before []state.Pool) (jobs []*j
 			continue
 		}
 		owners[pf.Address] = pool.Name
-		j := &job{pf: pf, vfs: cmp.Or(pool.VFs, pf.TotalVFs), pool: state.Pool{Name: pool.Name, PF: pf.Address}}
+		j := &job{pf: pf, vfs: cmp.Or(pool.VFs, min(pf.TotalVFs, config.MaxVFs)), pool: state.Pool{Name: pool.Name, PF: pf.Address}}
 		if j.vfs > pf.TotalVFs {
 			j.report("vfs = %d in %s is more than %s offers; accepted: 1 to %d", j.vfs, config.Path, names[i], pf.TotalVFs)
 			j.vfs = pf.TotalVFs

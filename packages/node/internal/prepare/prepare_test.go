@@ -254,3 +254,9 @@ func TestWithoutDecoupledZeroingFastiovdIsPausedAndThenForgets(t *testing.T) {
 		t.Errorf("it began with %q", writes)
 	}
 }
+
+func TestAPFWithMoreVFsThanNetlinkCanReportGetsAPoolOfFewer(t *testing.T) {
+	r := newRig(t, 0, 8*gib)
+	r.AddPF("eth1", 512, 0)
+	r.apply("", "eth1:300")
+}
