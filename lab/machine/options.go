@@ -22,6 +22,8 @@ const (
 	minMemory = 1 * gib
 	// spareMemory is what a node must leave to the machine that runs it.
 	spareMemory = 3 * gib
+	// emulatorMemory is for QEMU's translated code and its heap.
+	emulatorMemory = 1536 * mib
 )
 
 // Options describe a node. The zero value is a node with one PF and DefaultMemory.
@@ -48,14 +50,14 @@ func (o Options) resolve(available int64) (Options, error) {
 	if o.Progress == nil {
 		o.Progress = io.Discard
 	}
-	switch {
+	switch fits := max(available-spareMemory-emulatorMemory, 0); {
 	case o.NUMANodes != 1 && o.NUMANodes != 2:
 		return o, fmt.Errorf("a node has 1 or 2 NUMA nodes, not %d", o.NUMANodes)
 	case o.MemoryBytes < minMemory:
 		return o, fmt.Errorf("a node needs at least %dM of memory, not %dM", minMemory/mib, o.MemoryBytes/mib)
-	case o.MemoryBytes > available-spareMemory:
+	case o.MemoryBytes > fits:
 		return o, fmt.Errorf("a node of %dM would leave this machine less than %dG free: at most %dM fits now",
-			o.MemoryBytes/mib, spareMemory/gib, max(available-spareMemory, 0)/mib)
+			o.MemoryBytes/mib, spareMemory/gib, fits/mib)
 	}
 	return o, nil
 }

@@ -7,7 +7,7 @@ import (
 
 func TestNodeThatCannotBeHadIsRefusedWithTheLimit(t *testing.T) {
 	for limit, options := range map[string]Options{
-		"at most 7168M fits": {MemoryBytes: 7*gib + mib},
+		"at most 5632M fits": {MemoryBytes: 5633 * mib},
 		"at least 1024M":     {MemoryBytes: 512 * mib},
 		"0 to 29 PFs":        {PFs: 30},
 		"1 or 2 NUMA nodes":  {NUMANodes: 3},
@@ -19,7 +19,7 @@ func TestNodeThatCannotBeHadIsRefusedWithTheLimit(t *testing.T) {
 }
 
 func TestDefaultNodeFitsWhenItLeavesExactlyThreeGiB(t *testing.T) {
-	available, err := availableMemory("MemTotal: 24681188 kB\nMemFree: 1 kB\nMemAvailable:    9437184 kB\n")
+	available, err := availableMemory("MemTotal: 24681188 kB\nMemFree: 1 kB\nMemAvailable:    11010048 kB\n")
 	if err != nil {
 		t.Fatal(err)
 	}
