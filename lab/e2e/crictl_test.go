@@ -30,7 +30,7 @@ func writeJSON(t *testing.T, defaults, settings object) (file, script string) {
 func runPodScript(t *testing.T, settings object) (configFile, script string) {
 	uid := rand.Text()
 	configFile, write := writeJSON(t, object{
-		"metadata": object{"name": "crictl", "namespace": "lab", "uid": uid}, "log_directory": "/tmp/" + uid,
+		"metadata": object{"name": "crictl", "namespace": "fastiov-lab", "uid": uid}, "log_directory": "/tmp/" + uid,
 	}, settings)
 	return configFile, fmt.Sprintf("%s; crictl runp --runtime fastiov %s", write, configFile)
 }

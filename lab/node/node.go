@@ -135,7 +135,7 @@ func Failures(samples []burst.Sample) (err error) {
 	return err
 }
 
-// RemovePods stops and removes every pod.
+// RemovePods stops and removes every pod of the namespace fastiov-lab, which is that of Burst.
 func (n Node) RemovePods(ctx context.Context) error {
 	_, err := n.Run(ctx, "labtool remove", nil)
 	return err

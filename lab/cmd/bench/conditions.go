@@ -10,15 +10,14 @@ import (
 )
 
 // preparePages brings the free pool into the state in which a trial begins.
-// For dirty pages fastiovd stays paused, or it would zero what the pods need while their request is on its way.
+// Unless that is clean, fastiovd stays paused, or it would zero what the pods need while their request is on its way.
 func (s *site) preparePages(ctx context.Context, t trial) error {
 	// Every trial gets pages that hold no code: TCG is slow to zero what it has translated, and hardware is not.
-	_, err := s.Run(ctx, "echo 0 >/sys/kernel/mm/fastiovd/paused", nil)
-	if err = errors.Join(err, s.WaitIdle(ctx)); err != nil {
+	if err := errors.Join(s.resumeZeroing(ctx), s.WaitIdle(ctx)); err != nil {
 		return err
 	}
 	v := variants[t.Variant]
-	if !v.settings.EagerZeroing && t.Pages != dirty {
+	if !v.settings.EagerZeroing && t.Pages == clean {
 		return nil
 	}
 	script := "echo 1 >paused; echo 1 >forget"
@@ -31,6 +30,11 @@ func (s *site) preparePages(ctx context.Context, t trial) error {
 		return err
 	}
 	return s.WaitIdle(ctx)
+}
+
+func (s *site) resumeZeroing(ctx context.Context) error {
+	_, err := s.Run(ctx, "echo 0 >/sys/kernel/mm/fastiovd/paused", nil)
+	return err
 }
 
 // giveVFsTo binds every VF to a driver. The lab's CNI plugin "rebind" takes one from igbvf for each pod.
@@ -54,13 +58,14 @@ func (s *site) checkDevices(ctx context.Context, v variant) error {
 }
 
 // checkTemplates makes sure that no guest booted because its template had failed.
-func checkTemplates(m measurement, v variant) error {
+func (s *site) checkTemplates(ctx context.Context, m measurement, v variant) error {
 	for _, pod := range m.Timelines {
 		has := func(name string) bool {
 			return slices.ContainsFunc(pod.Stages, func(stage node.Stage) bool { return stage.Name == name })
 		}
 		if has("start") && has("template") == v.settings.NoTemplates {
-			return fmt.Errorf("sandbox %s began in the wrong way, by a boot or as a copy: `fastiovctl check` on the node says why", pod.SandboxID)
+			findings, _ := s.Run(ctx, "fastiovctl check", nil)
+			return fmt.Errorf("sandbox %s began in the wrong way, by a boot or as a copy. The node's check says:\n%s", pod.SandboxID, findings)
 		}
 	}
 	return nil

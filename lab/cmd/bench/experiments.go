@@ -77,11 +77,13 @@ func alone(workload string) load { return load{1, 512, clean, workload} }
 
 // experiments begins with the default one.
 var experiments = []experiment{
-	// The two fast variants come twice, which gives them the 100 samples of a p99.
-	{"burst", "what does a VF add to a burst of pods?", 4, cross("no-net fastiov vanilla stock fastiov no-net", usual)},
+	{"burst", "what does a VF add to a burst of pods?", 2, cross("no-net fastiov vanilla stock", usual)},
+	// These rounds give the 100 samples of a p99.
+	{"tail", "and to its slowest pods?", 8, cross("no-net fastiov", usual)},
 	{"quick", "and to a burst that a small machine holds?", 6, cross("no-net fastiov vanilla", halfBurst)},
 	{"ablation", "what does each part of the fast path give?", 3,
-		cross("fastiov no-L no-S no-A whole-map open-reset no-template no-D stock rebind vanilla prezero-10 prezero-50 prezero-100", usual)},
+		cross("fastiov no-L no-S no-A whole-map open-reset no-template no-D vanilla", usual)},
+	{"baselines", "and what do the alternatives?", 3, cross("fastiov stock rebind vanilla prezero-10 prezero-50 prezero-100", usual)},
 	{"dirty", "and if no page has been zeroed yet?", 3, cross("stock fastiov", usualDirty, touchDirty)},
 	{"churn", "and if a full node's pods are replaced without pause?", 3, cross("stock fastiov", usualChurn)},
 	{"concurrency", "how does a start grow with the burst?", 3,
@@ -89,9 +91,9 @@ var experiments = []experiment{
 	// The baselines zero every page, whatever its state.
 	{"memory", "how does a start grow with the pod?", 3,
 		slices.Concat(cross("fastiov vanilla stock", sizeSweep(clean)...), cross("fastiov", sizeSweep(dirty)...))},
-	{"functions", "how soon is a short function done?", 1, cross("fastiov stock vanilla", functionSweep("thumbnail compression search")...)},
+	{"functions", "how soon is a short function done?", 2, cross("fastiov stock vanilla", functionSweep("thumbnail compression search")...)},
 	{"inference", "and a long one?", 1, cross("fastiov stock vanilla", functionSweep("inference")...)},
-	{"throughput", "is a pod as fast once it runs?", 3, cross("fastiov vanilla", alone("iperf3-send"), alone("iperf3-receive"), alone("tinymembench"))},
+	{"throughput", "is a pod as fast once it runs?", 3, cross("fastiov vanilla stock", alone("iperf3-send"), alone("iperf3-receive"), alone("tinymembench"))},
 	{"scale", "what does a VF add at 200 pods?", 1, slices.Concat(cross("fastiov", tenthFull), cross("no-net fastiov stock vanilla", fullNode), cross("fastiov", tenthFull))},
 }
 

@@ -32,7 +32,7 @@ func (b *bench) rewarm(ctx context.Context, memoryMiB int) error {
 // measureUndisturbed repeats a short burst once if a flush fell into it, however long it took. Longer bursts can't avoid them.
 func (b *bench) measureUndisturbed(ctx context.Context, t trial) (measurement, error) {
 	m, err := b.measure(ctx, t)
-	if err != nil || m.Flushes == 0 || t.Pods > halfBurst.Pods || t.Workload != halfBurst.Workload || node.Failures(m.Samples) != nil {
+	if err != nil || m.Flushes == 0 || t.Pods > halfBurst.Pods || t.isMeter() || node.Failures(m.Samples) != nil {
 		return m, err
 	}
 	fmt.Printf("The emulator dropped its translations, so this is repeated: %s %s: mean ready_s %.2f\n",

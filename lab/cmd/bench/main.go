@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -59,8 +60,8 @@ func run(ctx context.Context, o options) error {
 		open = o.remote.open
 	}
 
-	report := results{Commit: o.commit}
-	var all []measurement
+	report := results{Commit: o.commit, Runs: []summary{}}
+	all := []measurement{}
 	for _, e := range chosen {
 		if o.rounds > 0 {
 			e.rounds = o.rounds
@@ -71,11 +72,8 @@ func run(ctx context.Context, o options) error {
 			report.Failure = err.Error()
 		}
 		// Saved after each, and after a failure, as all of them take hours.
-		if len(bursts) > 0 {
-			all, report.Machine, report.Runs = append(all, bursts...), facts, append(report.Runs, summarise(bursts)...)
-			err = errors.Join(err, saveJSON("results.json", report), saveJSON("samples.json", all))
-		}
-		if err == nil {
+		all, report.Machine, report.Runs = append(all, bursts...), cmp.Or(facts, report.Machine), append(report.Runs, summarise(bursts)...)
+		if err = errors.Join(err, saveJSON("results.json", report), saveJSON("samples.json", all)); err == nil {
 			err = drawPlots(e.name, bursts)
 		}
 		if err != nil {

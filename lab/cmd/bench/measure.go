@@ -52,7 +52,7 @@ func (e experiment) run(ctx context.Context, open opener, modelPath string) (all
 			t.Experiment = e.name
 			m, err := bench.measureUndisturbed(ctx, t)
 			if err != nil {
-				return all, s.facts, fmt.Errorf("%s: %w", t.Variant, err)
+				return all, s.facts, errors.Join(fmt.Errorf("%s: %w", t.Variant, err), node.Failures(m.Samples))
 			}
 			m.Round = round
 			all = append(all, m)
@@ -146,6 +146,12 @@ func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error)
 	if err != nil {
 		return m, err
 	}
+	// From here on fastiovd has what idle time a churning node leaves it.
+	if t.Pages == churn && !v.settings.EagerZeroing {
+		if err := b.resumeZeroing(ctx); err != nil {
+			return m, err
+		}
+	}
 	if m.Samples, err = b.Burst(ctx, request); err != nil {
 		return m, err
 	}
@@ -160,7 +166,7 @@ func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error)
 	if m.Timelines, err = b.Timelines(ctx); err != nil {
 		return m, err
 	}
-	if err := errors.Join(b.checkDevices(ctx, v), checkTemplates(m, v), b.RemovePods(ctx), b.WaitIdle(ctx)); err != nil {
+	if err := errors.Join(b.checkDevices(ctx, v), b.checkTemplates(ctx, m, v), b.RemovePods(ctx), b.WaitIdle(ctx)); err != nil {
 		return m, err
 	}
 	after, err := b.readUsage(ctx)

@@ -79,9 +79,11 @@ func TestARateMayFallShortByTheSpreadAndNoMore(t *testing.T) {
 		return measurement{trial: trial{"throughput", variant, alone("iperf3-send")}, Started: 1, Samples: []burst.Sample{{Line: line}}}
 	}
 	for rate, met := range map[string]bool{"90.5": true, "89.5": false} {
-		report := results{Runs: summarise([]measurement{sent("vanilla", "95"), sent("vanilla", "105"), sent("fastiov", rate)})}
-		if err := report.judge(io.Discard); (err == nil) != met {
-			t.Errorf("%s against 95 and 105: got %v", rate, err)
+		for _, baseline := range []string{"vanilla", "stock"} {
+			report := results{Runs: summarise([]measurement{sent(baseline, "95"), sent(baseline, "105"), sent("fastiov", rate)})}
+			if err := report.judge(io.Discard); (err == nil) != met {
+				t.Errorf("%s against %s's 95 and 105: got %v", rate, baseline, err)
+			}
 		}
 	}
 }

@@ -37,7 +37,7 @@ func openLab(ctx context.Context, e experiment) (*site, error) {
 	if err != nil {
 		return nil, err
 	}
-	const vfsPerPF, systemMiB, mibPerPod = 7, 1792, 22
+	const vfsPerPF, systemMiB, mibPerPod = 7, 1792, 16
 	pods, poolMiB := e.needs()
 	s := &site{
 		Node: node.Node{Shell: lab}, peer: node.Peer, peerCommand: lab.PeerCommand, facts: machineFacts{lab.Accelerator(), runtime.NumCPU()},

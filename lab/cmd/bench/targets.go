@@ -45,7 +45,7 @@ func (t target) trials() (own, baseline trial) {
 var targets = []target{
 	{experiment: "burst", figure: meanSandbox, load: usual, baseline: "no-net", most: 1.10},
 	{experiment: "burst", figure: meanReady, load: usual, baseline: "no-net", most: 1.10},
-	{experiment: "burst", figure: p99Ready, load: usual, baseline: "no-net", most: 1.10},
+	{experiment: "tail", figure: p99Ready, load: usual, baseline: "no-net", most: 1.10},
 	{experiment: "burst", figure: meanReady, load: usual, baseline: "stock", most: 0.40},
 	{experiment: "burst", figure: meanSandbox, load: usual, baseline: "vanilla", most: 0.30},
 	{experiment: "dirty", figure: meanReady, load: usualDirty, baseline: "stock", most: 0.70},
@@ -83,10 +83,12 @@ func (r results) judge(w io.Writer) (missed error) {
 		}
 	}
 	for _, run := range r.Runs {
-		if baseline := runs[trial{run.Experiment, "vanilla", run.load}].Rate; run.Variant == "fastiov" && run.Rate.Mean > 0 && baseline.Mean > 0 {
+		// A real node has no vanilla.
+		other := cmp.Or(runs[trial{run.Experiment, "vanilla", run.load}].Variant, "stock")
+		if baseline := runs[trial{run.Experiment, other, run.load}].Rate; run.Variant == "fastiov" && run.Rate.Mean > 0 && baseline.Mean > 0 {
 			spread := max(run.Rate.spread(), baseline.spread())
-			verdict(run.Rate.Mean >= baseline.Mean-spread, "%s: %.1f %s against vanilla's %.1f (target: within the spread of %.1f)",
-				run.load, run.Rate.Mean, run.RateUnit, baseline.Mean, spread)
+			verdict(run.Rate.Mean >= baseline.Mean-spread, "%s: %.1f %s against %s's %.1f (target: within the spread of %.1f)",
+				run.load, run.Rate.Mean, run.RateUnit, other, baseline.Mean, spread)
 		}
 	}
 	// With few pods, the noise in the node's memory would be most of the figure.

@@ -1,7 +1,7 @@
 // labtool runs on a node, and does what is too slow or too fine-grained to do with crictl over SSH.
 //
 //	labtool burst       starts the pods of the burst.Request on its input, and prints their samples
-//	labtool remove      stops and removes every pod
+//	labtool remove      stops and removes every pod of the namespace fastiov-lab
 //	labtool open VF...  opens and closes VFs through VFIO, all at once
 package main
 

@@ -20,7 +20,11 @@ import (
 	"fastiov/lab/internal/burst"
 )
 
-const logFolder = "/run/labtool"
+const (
+	logFolder = "/run/labtool"
+	// namespace sets our pods apart from those that a real node may have got meanwhile.
+	namespace = "fastiov-lab"
+)
 
 func startPods(ctx context.Context, runtime cri.RuntimeServiceClient, request burst.Request) ([]burst.Sample, error) {
 	if err := os.MkdirAll(logFolder, 0o700); err != nil {
@@ -85,7 +89,7 @@ func startPod(ctx context.Context, runtime cri.RuntimeServiceClient, logs *logs,
 	namespaces := &cri.NamespaceOption{Pid: cri.NamespaceMode_CONTAINER}
 	resources := &cri.LinuxContainerResources{MemoryLimitInBytes: int64(request.MemoryMiB) << 20}
 	config := &cri.PodSandboxConfig{
-		Metadata: &cri.PodSandboxMetadata{Name: sample.Name, Namespace: "lab", Uid: uid},
+		Metadata: &cri.PodSandboxMetadata{Name: sample.Name, Namespace: namespace, Uid: uid},
 		Hostname: sample.Name, LogDirectory: logFolder,
 		Linux: &cri.LinuxPodSandboxConfig{Resources: resources, SecurityContext: &cri.LinuxSandboxSecurityContext{NamespaceOptions: namespaces}},
 	}
@@ -145,7 +149,9 @@ func removePods(ctx context.Context, runtime cri.RuntimeServiceClient) error {
 	}
 	var removals errgroup.Group
 	for _, pod := range pods.Items {
-		removals.Go(func() error { return removePod(ctx, runtime, pod.Id) })
+		if pod.GetMetadata().GetNamespace() == namespace {
+			removals.Go(func() error { return removePod(ctx, runtime, pod.Id) })
+		}
 	}
 	return errors.Join(removals.Wait(), os.RemoveAll(logFolder))
 }
