@@ -20,11 +20,13 @@ func (l *Lab) SetLink(ctx context.Context, pf int, up bool) error {
 	return l.execute(ctx, "set_link", map[string]any{"name": pfTap(pf), "up": up}, nil)
 }
 
-// TranslationFlushes counts how often TCG has run out of room, and dropped all the code that it had translated.
+// DropTranslations has TCG drop all the code that it has translated, as it does when it runs out of room.
+func (l *Lab) DropTranslations(ctx context.Context) error {
+	return l.execute(ctx, "x-drop-translations", map[string]any{}, nil)
+}
+
+// TranslationFlushes counts how often TCG has dropped its code.
 func (l *Lab) TranslationFlushes(ctx context.Context) (count int, _ error) {
-	if l.Accelerator() == "kvm" {
-		return 0, nil
-	}
 	var statistics struct {
 		Text string `json:"human-readable-text"`
 	}

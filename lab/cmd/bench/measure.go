@@ -50,7 +50,7 @@ func (e experiment) run(ctx context.Context, open opener, modelPath string) (all
 		for turn := range trials {
 			t := trials[(turn+round-1)%len(trials)]
 			t.Experiment = e.name
-			m, err := bench.measureUndisturbed(ctx, t)
+			m, err := bench.measure(ctx, t)
 			if err != nil {
 				return all, s.facts, errors.Join(fmt.Errorf("%s: %w", t.Variant, err), node.Failures(m.Samples))
 			}
@@ -71,8 +71,6 @@ type bench struct {
 	*site
 	applied *node.Settings
 	answers map[string]string
-	// flushed is the emulator's count of flushes when the start path was last known to be translated.
-	flushed int
 }
 
 // warmUp has the templates made and the caches filled, and returns the trials that this site can run.
@@ -98,16 +96,16 @@ func (b *bench) warmUp(ctx context.Context, wanted []trial) (trials []trial, _ e
 		sizes = append(sizes, t.MemoryMiB)
 		fmt.Printf("Warming up with pods of %d MiB\n", t.MemoryMiB)
 		for _, pods := range []int{1, min(room, 4)} {
-			if err := b.untimedBurst(ctx, pods, t.MemoryMiB); err != nil {
+			if err := b.untimedBurst(ctx, "fastiov", pods, t.MemoryMiB); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return trials, nil
+	return trials, b.dropTranslations(ctx)
 }
 
-func (b *bench) untimedBurst(ctx context.Context, pods, memoryMiB int) error {
-	samples, err := b.Burst(ctx, b.request(trial{load: load{Pods: pods, MemoryMiB: memoryMiB}}))
+func (b *bench) untimedBurst(ctx context.Context, variant string, pods, memoryMiB int) error {
+	samples, err := b.Burst(ctx, b.request(trial{Variant: variant, load: load{Pods: pods, MemoryMiB: memoryMiB}}))
 	return errors.Join(err, node.Failures(samples), b.RemovePods(ctx), b.WaitIdle(ctx))
 }
 
@@ -133,7 +131,7 @@ func (b *bench) become(ctx context.Context, v variant) error {
 func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error) {
 	v, request := variants[t.Variant], b.request(t)
 	m.trial, m.Started = t, t.Pods*(1+request.Replacements)
-	if err := errors.Join(b.rewarm(ctx, t.MemoryMiB), b.become(ctx, v), b.preparePages(ctx, t)); err != nil {
+	if err := errors.Join(b.rewarm(ctx, t), b.become(ctx, v), b.preparePages(ctx, t)); err != nil {
 		return m, err
 	}
 	if v.rebind {
@@ -146,6 +144,10 @@ func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error)
 	if err != nil {
 		return m, err
 	}
+	flushed, err := b.countFlushes(ctx)
+	if err != nil {
+		return m, err
+	}
 	// From here on fastiovd has what idle time a churning node leaves it.
 	if t.Pages == churn && !v.settings.EagerZeroing {
 		if err := b.resumeZeroing(ctx); err != nil {
@@ -155,9 +157,10 @@ func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error)
 	if m.Samples, err = b.Burst(ctx, request); err != nil {
 		return m, err
 	}
-	if m.Flushes, err = b.newFlushes(ctx); err != nil {
+	if m.Flushes, err = b.countFlushes(ctx); err != nil {
 		return m, err
 	}
+	m.Flushes -= flushed
 	checkAnswers(m.Samples, b.answers[t.Workload])
 	loaded, err := b.readUsage(ctx)
 	if err != nil {
@@ -166,7 +169,7 @@ func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error)
 	if m.Timelines, err = b.Timelines(ctx); err != nil {
 		return m, err
 	}
-	if err := errors.Join(b.checkDevices(ctx, v), b.checkTemplates(ctx, m, v), b.RemovePods(ctx), b.WaitIdle(ctx)); err != nil {
+	if err := errors.Join(b.checkDevices(ctx, v), b.checkTemplates(ctx, m, v), b.RemovePods(ctx), b.dropTranslations(ctx), b.WaitIdle(ctx)); err != nil {
 		return m, err
 	}
 	after, err := b.readUsage(ctx)

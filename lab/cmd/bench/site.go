@@ -25,8 +25,8 @@ type site struct {
 	close     func(context.Context) error
 	// logTail is nil for a real node, which keeps its logs.
 	logTail func() string
-	// flushes counts the emulator's, and is nil for a real node.
-	flushes func(context.Context) (int, error)
+	// translator is nil unless the node is emulated.
+	translator translator
 }
 
 // opener returns a site that is large enough for an experiment.
@@ -41,7 +41,10 @@ func openLab(ctx context.Context, e experiment) (*site, error) {
 	pods, poolMiB := e.needs()
 	s := &site{
 		Node: node.Node{Shell: lab}, peer: node.Peer, peerCommand: lab.PeerCommand, facts: machineFacts{lab.Accelerator(), runtime.NumCPU()},
-		hugePages: fmt.Sprintf("%dMiB", poolMiB), isLab: true, close: lab.Down, logTail: lab.LogTail, flushes: lab.TranslationFlushes,
+		hugePages: fmt.Sprintf("%dMiB", poolMiB), isLab: true, close: lab.Down, logTail: lab.LogTail,
+	}
+	if lab.Accelerator() != "kvm" {
+		s.translator = lab
 	}
 	if lab.Running() {
 		fmt.Println("Using the lab that is up, with the image that it booted")
