@@ -58,7 +58,7 @@ const acceptedPF = `an interface's name or a PCI address, such as "enp1s0f0" or 
 
 func poolKeys(pool *Pool) []key {
 	return []key{
-		textKey("name", `1 to 63 ASCII letters, digits, '_', '.', ':' and '-', in quotes`, func(text string) bool {
+		textKey("name", `1 to 63 ASCII letters, digits, '_', '.', ':' and '-' that begin with a letter or digit, in quotes`, func(text string) bool {
 			pool.Name = text
 			return poolName.MatchString(text)
 		}),

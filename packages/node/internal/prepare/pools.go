@@ -97,12 +97,13 @@ func plan(wanted []config.Pool, pfs []device.PF, before []state.Pool) (jobs []*j
 			wanted = append(wanted, config.Pool{Name: cmp.Or(pf.Interface, pf.Address), PF: pf.Address})
 		}
 	}
-	owners := map[string]string{}
+	owners, unmatched := map[string]string{}, false
 	for _, pool := range wanted {
 		i := slices.IndexFunc(pfs, func(pf device.PF) bool { return pool.PF == pf.Address || pool.PF == pf.Interface })
 		if i < 0 {
 			problems = append(problems, fmt.Sprintf("pool %s: pf = %q in %s is no SR-IOV PF of this node; accepted: %s",
 				pool.Name, pool.PF, config.Path, strings.Join(names, ", ")))
+			unmatched = true
 			continue
 		}
 		pf := pfs[i]
@@ -120,9 +121,16 @@ func plan(wanted []config.Pool, pfs []device.PF, before []state.Pool) (jobs []*j
 	}
 	for _, pool := range before {
 		i := slices.IndexFunc(pfs, func(pf device.PF) bool { return pf.Address == pool.PF })
-		if i >= 0 && owners[pool.PF] == "" {
-			jobs = append(jobs, &job{pf: pfs[i], pool: state.Pool{Name: pool.Name, PF: pool.PF}})
+		if i < 0 || owners[pool.PF] != "" {
+			continue
 		}
+		j := &job{pf: pfs[i], pool: state.Pool{Name: pool.Name, PF: pool.PF}}
+		// The pf that matches nothing may be this one, mistyped.
+		if unmatched && len(pool.VFs) > 0 && !slices.ContainsFunc(jobs, func(other *job) bool { return other.pool.Name == pool.Name }) {
+			j.vfs = j.pf.NumVFs
+			j.report("it stays on %s until every pf in %s is found", names[i], config.Path)
+		}
+		jobs = append(jobs, j)
 	}
 	return jobs, problems
 }

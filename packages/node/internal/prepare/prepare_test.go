@@ -169,6 +169,13 @@ func TestAChangedConfigurationResizesOnePoolAndRemovesTheOther(t *testing.T) {
 	}
 }
 
+func TestAMistypedPFRemovesNoPoolButOneThatHasMoved(t *testing.T) {
+	r := newRig(t, 2, 6*gib)
+	r.apply(threeVFs, "front:3")
+	r.apply("pool = [{name='front', pf='eth9'}]", "front:3", `pf = "eth9"`, "it stays on eth1")
+	r.apply("pool = [{name='front', pf='eth2'}, {pf='eth9'}]", "front:7", `pf = "eth9"`)
+}
+
 func TestVFsInUseAreNeverRecreated(t *testing.T) {
 	r := newRig(t, 2, 6*gib)
 	r.apply("", "eth1:7 eth2:7")
