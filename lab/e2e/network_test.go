@@ -28,6 +28,21 @@ func TestAMACAndAVLANReachThePFAndGoWithThePod(t *testing.T) {
 	expectEqual(t, "the PF's settings afterwards", pfView(t), before)
 }
 
+func TestThePFRefusesNothingDuringAStartAndRefusesAnotherMACLater(t *testing.T) {
+	freshNode(t, usual)
+	refusals := func() int { return number(t, "dmesg | grep -c 'VF [0-9]* .*administratively' || true") }
+	before := refusals()
+	pod := runPod(t, nil)
+	container := pod.run(t, "exec sleep inf", object{"linux": object{"security_context": object{
+		"capabilities": object{"add_capabilities": []string{"NET_ADMIN"}},
+	}}})
+	execIn(t, container, node.PingPeer)
+	expectEqual(t, "refusals during the start", refusals()-before, 0)
+
+	expectText(t, execIn(t, container, "ip link set eth0 address 02:00:00:00:00:01 2>&1 || true"), "Cannot assign requested address")
+	expectEqual(t, "refusals after the pod asked for another MAC", refusals()-before, 1)
+}
+
 func TestAPeerReachesTheNewOwnerOfAnAddressAtOnce(t *testing.T) {
 	freshNode(t, usual)
 	useNetwork(t, object{"ipam": object{"type": "static", "addresses": []object{{"address": "198.18.7.7/16"}, {"address": "2001:db8::7/64"}}}})
