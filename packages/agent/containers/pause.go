@@ -41,6 +41,10 @@ func makePIDNamespace(children *reaper.Reaper) error {
 	if failure, _ := io.ReadAll(report); len(failure) > 0 {
 		return fmt.Errorf("%s", failure)
 	}
+	// If the guest's memory ran out and this were killed, no container could ever start again.
+	if err := os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", child.PID), []byte("-1000"), 0); err != nil {
+		return err
+	}
 	return os.Symlink(fmt.Sprintf("/proc/%d/ns/pid", child.PID), agentapi.PodPIDNamespace)
 }
 
