@@ -21,7 +21,7 @@ func (p *Pod) bootMachine(ctx context.Context) error {
 		config.Devices = append(config.Devices, device.Address)
 	}
 	if err := errors.Join(vmm.CheckDevices(config.Devices), p.Group.Create(p.grant.MemoryBytes)); err != nil {
-		return err
+		return fmt.Errorf("stage sandbox: %w", err)
 	}
 	var fileServer *vmm.Process
 	err := p.stage("virtiofsd", func() (err error) {

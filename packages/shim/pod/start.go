@@ -126,7 +126,7 @@ func (p *Pod) beside(done chan struct{}, work func() error) {
 
 func (p *Pod) boot(ctx context.Context, config *cri.PodSandboxConfig) (err error) {
 	if p.memory, err = vmm.NewMemory(p.grant.MemoryBytes); err != nil {
-		return err
+		return fmt.Errorf("stage sandbox: %w", err)
 	}
 	var filled chan struct{}
 	if p.dmaMap() == vmm.MapLater {
