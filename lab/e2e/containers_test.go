@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"path"
 	"strings"
 	"testing"
 
@@ -89,7 +90,31 @@ func TestContainersOfOnePod(t *testing.T) {
 		expectText(t, outputOf(t, container), "in a folder\nalone", "/ro/new: Read-only file system")
 		sh(t, "crictl rm %s", container)
 		expectEqual(t, "on the host", sh(t, "cd %s; cat rw/new; ls ro", folder), "written\nfile")
-		expectEqual(t, "its mounts in the shim", sh(t, "grep -c %s /proc/%d/mountinfo || true", container, guestOf(t, pod.id).ShimPID), "0")
+		expectEqual(t, "its mounts in the shim", pod.mountsOf(t, container)+pod.mountsOf(t, path.Base(folder)), 0)
+	})
+
+	t.Run("meet at a pipe in a volume that they share, until the last of them goes", func(t *testing.T) {
+		folder := sh(t, "mktemp -d")
+		volume := object{"mounts": []object{{"host_path": folder, "container_path": "/v"}}}
+		writer := pod.run(t, "mkfifo /v/pipe; exec 3<>/v/pipe; echo through >&3; echo through >&3; exec sleep inf", volume)
+		for range 2 {
+			reader := pod.run(t, "until [ -p /v/pipe ]; do sleep 0.1; done; read line </v/pipe; echo $line", volume)
+			expectEqual(t, "what came", outputOf(t, reader), "through")
+			sh(t, "crictl rm %s", reader)
+		}
+		sh(t, "crictl stop --timeout 0 %s; crictl rm %[1]s", writer)
+		expectEqual(t, "its mounts in the shim", pod.mountsOf(t, path.Base(folder)), 0)
+	})
+
+	t.Run("go on when the start of another is cancelled halfway", func(t *testing.T) {
+		guest := guestOf(t, pod.id)
+		container := sh(t, "%s", pod.createScript(t, object{"command": []string{"sleep", "inf"}}))
+		// The pause lets containerd's clean-up reach the shim while the guest still owes its answer.
+		sh(t, `kill -STOP %d; trap 'kill -CONT %[1]d' EXIT
+			crictl start %s &>/dev/null &
+			until grep -q %[2]s /proc/%d/mountinfo; do sleep 0.1; done; kill $!; sleep 5`, guest.VMMPID, container, guest.ShimPID)
+		eventually(t, "gone", "grep -q %s /proc/%d/mountinfo || echo gone", container, guest.ShimPID)
+		expectEqual(t, "the server's answer", execIn(t, server, "wget -qO- http://localhost"), "served")
 	})
 
 	t.Run("read an unchanged program from the host once, and see any change at the next open", func(t *testing.T) {
@@ -162,4 +187,13 @@ func TestContainersOfOnePod(t *testing.T) {
 		expectEqual(t, "exit", exitOf(t, server), "137 Error")
 		expectEqual(t, "what is left", sh(t, "crictl rmp %s >/dev/null; crictl pods -q; crictl ps -aq", pod.id), "")
 	})
+}
+
+func TestAPodThatSharesItsProcessesOutlivesTheEndOfItsGuestsMemory(t *testing.T) {
+	freshNode(t, usual)
+	pod := runPod(t, object{"linux": object{"resources": object{"memory_limit_in_bytes": 64 << 20}}})
+	// kubelet gives this score to the containers of a Guaranteed pod.
+	hog := pod.run(t, "exec tail /dev/zero", object{"linux": object{"resources": object{"oom_score_adj": -997}}})
+	expectEqual(t, "exit", exitOf(t, hog), "137 OOMKilled")
+	expectEqual(t, "the next container's output", outputOf(t, pod.run(t, "echo ran")), "ran")
 }

@@ -41,13 +41,24 @@ func runPod(t *testing.T, settings object) crictlPod {
 	return crictlPod{sh(t, "%s", script), configFile}
 }
 
-// runScript creates and starts a container, and prints its id.
-func (p crictlPod) runScript(t *testing.T, settings object) string {
+// createScript creates a container, and prints its id.
+func (p crictlPod) createScript(t *testing.T, settings object) string {
 	name := rand.Text()
 	file, write := writeJSON(t, object{
 		"metadata": object{"name": name}, "image": object{"image": "localhost/busybox:latest"}, "log_path": name + ".log",
 	}, settings)
-	return fmt.Sprintf("%s; crictl start $(crictl create --no-pull %s %s %s)", write, p.id, file, p.configFile)
+	return fmt.Sprintf("%s; crictl create --no-pull %s %s %s", write, p.id, file, p.configFile)
+}
+
+// runScript starts it too.
+func (p crictlPod) runScript(t *testing.T, settings object) string {
+	return "crictl start $(" + p.createScript(t, settings) + ")"
+}
+
+// mountsOf counts the mounts of the pod's shim that have a name in their source or target.
+func (p crictlPod) mountsOf(t *testing.T, name string) int {
+	t.Helper()
+	return number(t, "grep -cF %s /proc/%d/mountinfo || true", name, guestOf(t, p.id).ShimPID)
 }
 
 // run starts a container that runs a shell script, and returns its id.

@@ -22,6 +22,7 @@ import (
 type Set struct {
 	crun      crun
 	sharePIDs func() error
+	mounts    sharedMounts
 
 	lock      sync.Mutex
 	processes map[agentapi.ProcessID]*process
@@ -32,6 +33,7 @@ func NewSet(children *reaper.Reaper) *Set {
 	return &Set{
 		crun:      crun{children},
 		sharePIDs: sync.OnceValue(func() error { return makePIDNamespace(children) }),
+		mounts:    sharedMounts{volumes: map[agentapi.ContainerID][]string{}},
 		processes: map[agentapi.ProcessID]*process{},
 	}
 }
@@ -57,6 +59,7 @@ func (s *Set) Create(in agentapi.CreateRequest) error {
 			return fmt.Errorf("making the pod's PID namespace: %w", err)
 		}
 	}
+	s.mounts.hold(in.Container, in.Volumes)
 	bundle := bundleOf(in.Container)
 	err := os.MkdirAll(bundle, 0o700)
 	if err == nil {
@@ -66,7 +69,7 @@ func (s *Set) Create(in agentapi.CreateRequest) error {
 		err = s.launch(agentapi.ProcessID{Container: in.Container}, in.Stdio, nil, "create", "--bundle", bundle)
 	}
 	if err != nil {
-		return errors.Join(err, removeFiles(in.Container))
+		return errors.Join(err, s.removeFiles(in.Container))
 	}
 	return nil
 }
@@ -111,15 +114,11 @@ func (s *Set) Delete(id agentapi.ProcessID) error {
 	if id.Exec != "" {
 		return nil
 	}
-	return errors.Join(s.crun.run(nil, "delete", "--force", string(id.Container)), removeFiles(id.Container))
+	return errors.Join(s.crun.run(nil, "delete", "--force", string(id.Container)), s.removeFiles(id.Container))
 }
 
-// removeFiles also drops the mounts that virtio-fs made for the container, so the host's can go too.
-func removeFiles(id agentapi.ContainerID) error {
-	shared, _ := filepath.Glob(filepath.Join(agentapi.ShareFolder, string(id), "*"))
-	for _, path := range shared {
-		_ = unix.Unmount(path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
-	}
+func (s *Set) removeFiles(id agentapi.ContainerID) error {
+	s.mounts.release(id)
 	return os.RemoveAll(bundleOf(id))
 }
 

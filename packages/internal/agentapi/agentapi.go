@@ -104,6 +104,8 @@ type Stdio struct {
 type CreateRequest struct {
 	Container ContainerID     `json:"container"`
 	Config    json.RawMessage `json:"config"`
+	// Volumes are the paths in ShareFolder that Config mounts. Other containers may have them too.
+	Volumes []string `json:"volumes"`
 	// SharePIDs asks for PodPIDNamespace, which Config then names.
 	SharePIDs bool  `json:"share_pids"`
 	Stdio     Stdio `json:"stdio"`

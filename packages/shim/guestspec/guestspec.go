@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -24,8 +23,8 @@ type Container struct {
 	SandboxPID int
 	// PodFiles are the files of /etc that the agent keeps for the whole pod.
 	PodFiles []string
-	// Share gives the guest a volume under a name, and returns its path there.
-	Share func(name string, volume share.Volume) (string, error)
+	// Share gives the guest a volume, and returns its path there.
+	Share func(share.Volume) (string, error)
 }
 
 // Rewrite changes spec in place, and says whether the container joins the pod's PID namespace.
@@ -92,7 +91,7 @@ func rewriteMounts(spec *specs.Spec, container Container) error {
 		case has("rshared") || has("shared"):
 			return fmt.Errorf("the mount at %s is bidirectional, and a guest's mounts cannot reach the host", mount.Destination)
 		case mount.Type == "bind" || has("bind") || has("rbind"):
-			source, err := container.Share("volume"+strconv.Itoa(i), share.Volume{
+			source, err := container.Share(share.Volume{
 				Source: mount.Source, ReadOnly: has("ro") || has("rro"), FollowsHost: has("rslave") || has("slave"),
 			})
 			if err != nil {

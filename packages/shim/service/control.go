@@ -81,6 +81,8 @@ func (p *process) signal(ctx context.Context, signal unix.Signal, all bool) erro
 	}
 	if signal == unix.SIGKILL && p.id.Exec == "" {
 		go p.insistOnExit()
+		// The pod now depends on this signal, so it is sent even if the caller has gone.
+		ctx = context.WithoutCancel(ctx)
 	}
 	_, err := pod.Call(ctx, p.pod, agentapi.Signal, agentapi.SignalRequest{ID: p.id, Signal: int(signal), All: all})
 	if err != nil && p.pod.Cause() != nil {

@@ -84,8 +84,10 @@ func createRequest(p *process, in *api.CreateTaskRequest) (agentapi.CreateReques
 	}
 	request.SharePIDs, err = guestspec.Rewrite(&spec, guestspec.Container{
 		ID: p.id.Container, Root: root, SandboxPID: p.pod.VMMPID(), PodFiles: pod.Files,
-		Share: func(name string, volume share.Volume) (string, error) {
-			return p.pod.Share.AddVolume(in.ID, name, volume)
+		Share: func(volume share.Volume) (string, error) {
+			path, err := p.pod.Share.AddVolume(in.ID, volume)
+			request.Volumes = append(request.Volumes, path)
+			return path, err
 		},
 	})
 	if err != nil {
@@ -192,6 +194,8 @@ func (t tasks) Delete(ctx context.Context, in *api.DeleteRequest) (*api.DeleteRe
 // stopIfUnstarted returns once the process has exited. One that runs is not ours to stop.
 func (p *process) stopIfUnstarted(ctx context.Context) error {
 	if status := p.currentStatus(); status == task.Status_CREATED {
+		// A Create that was cancelled goes on, and until it has ended the guest has nothing to kill.
+		p.awaitChange()
 		_ = p.signal(ctx, unix.SIGKILL, false)
 	} else if status != task.Status_STOPPED && p.pod.Cause() == nil {
 		return fmt.Errorf("the process is %s: %w", status, errdefs.ErrFailedPrecondition)

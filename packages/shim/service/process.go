@@ -72,6 +72,12 @@ func (p *process) transition(from, to task.Status, work func() error) error {
 	return nil
 }
 
+// awaitChange returns once the call that is changing the state, if there is one, has ended.
+func (p *process) awaitChange() {
+	p.change.Lock()
+	defer p.change.Unlock()
+}
+
 // finish records the exit. The caller holds change.
 func (p *process) finish(status uint32) {
 	p.exitStatus, p.exitedAt = status, time.Now()

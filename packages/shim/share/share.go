@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/containerd/containerd/v2/core/mount"
 	"golang.org/x/sys/unix"
@@ -18,11 +19,17 @@ import (
 
 // Share is one pod's folder. The shim mounts under staging. The guest gets view, the same folder
 // read-only, so it can write in a volume but never swap a mount point for a link into the host.
-type Share struct{ staging, view string }
+type Share struct {
+	staging, view string
+
+	lock      sync.Mutex
+	volumes   map[volumeKey]*mountedVolume
+	namesUsed int
+}
 
 // New makes the share in a folder. The process must have a mount namespace of its own.
 func New(folder string) (*Share, error) {
-	s := &Share{staging: filepath.Join(folder, "staging"), view: filepath.Join(folder, "view")}
+	s := &Share{staging: filepath.Join(folder, "staging"), view: filepath.Join(folder, "view"), volumes: map[volumeKey]*mountedVolume{}}
 	for _, step := range []func() error{
 		func() error { return unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "") },
 		func() error { return errors.Join(os.Mkdir(s.staging, 0o700), os.Mkdir(s.view, 0o700)) },
@@ -52,59 +59,21 @@ func (s *Share) AddRoot(container string, mounts []mount.Mount) (string, error) 
 	return filepath.Join(agentapi.ShareFolder, container, "root"), nil
 }
 
-// Volume is a file or folder of the host.
-type Volume struct {
-	Source string
-	// ReadOnly is enforced by the host, since the guest cannot be trusted to.
-	ReadOnly bool
-	// FollowsHost lets in what the host mounts below Source later, which is as writable as the host made it.
-	FollowsHost bool
-}
-
-// AddVolume shares a volume under a name, and returns its path in the guest.
-func (s *Share) AddVolume(container, name string, volume Volume) (string, error) {
-	target := filepath.Join(s.staging, container, name)
-	info, err := os.Stat(volume.Source)
-	switch {
-	case err != nil:
-	case info.IsDir():
-		err = os.Mkdir(target, 0o755)
-	case info.Mode().IsRegular():
-		err = os.WriteFile(target, nil, 0o644)
-	default:
-		err = errors.New("a guest can be given files and folders, but no socket, pipe or device of the host")
-	}
-	if err == nil {
-		attributes := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NODEV, Propagation: unix.MS_PRIVATE}
-		if volume.FollowsHost {
-			attributes.Propagation = unix.MS_SLAVE
-		}
-		if volume.ReadOnly {
-			attributes.Attr_set |= unix.MOUNT_ATTR_RDONLY
-		}
-		err = bind(volume.Source, target, attributes)
-	}
-	if err != nil {
-		return "", fmt.Errorf("sharing %s: %w", volume.Source, err)
-	}
-	return filepath.Join(agentapi.ShareFolder, container, name), nil
-}
-
-// Remove unmounts all that a container was given. It removes nothing but empty mount points.
+// Remove unmounts all that only this container was given. It removes nothing but empty mount points.
 func (s *Share) Remove(container string) error {
 	folder := filepath.Join(s.staging, container)
-	entries, err := os.ReadDir(folder)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
+	return errors.Join(s.releaseVolumes(container), removeMount(filepath.Join(folder, "root")), removeMount(folder))
+}
+
+// removeMount succeeds if the target does not exist.
+func removeMount(target string) error {
+	for unix.Unmount(target, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) == nil {
+		continue
 	}
-	for _, entry := range entries {
-		target := filepath.Join(folder, entry.Name())
-		for unix.Unmount(target, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) == nil {
-			continue
-		}
-		err = errors.Join(err, os.Remove(target))
+	if err := os.Remove(target); !errors.Is(err, os.ErrNotExist) {
+		return err
 	}
-	return errors.Join(err, os.Remove(folder))
+	return nil
 }
 
 // bind sets a mount's attributes before it is attached, so that no copy of it is ever without them.

@@ -30,24 +30,58 @@ func newShare(t *testing.T) *Share {
 	return s
 }
 
+// addVolume returns where the file server sees the volume.
+func addVolume(t *testing.T, s *Share, container string, volume Volume) string {
+	t.Helper()
+	path, err := s.AddVolume(container, volume)
+	must(t, err)
+	return filepath.Join(s.view, filepath.Base(path))
+}
+
+func expectEmpty(t *testing.T, s *Share) {
+	t.Helper()
+	if left, _ := os.ReadDir(s.view); len(left) != 0 {
+		t.Errorf("the guest still sees %v", left)
+	}
+}
+
 func TestAGuestCanWriteInItsVolumesAndNowhereElse(t *testing.T) {
 	volume, s := t.TempDir(), newShare(t)
-	must(t, os.Mkdir(filepath.Join(s.staging, "c"), 0o755))
-	for name, readOnly := range map[string]bool{"rw": false, "ro": true} {
-		_, err := s.AddVolume("c", name, Volume{Source: volume, ReadOnly: readOnly})
-		must(t, err)
-	}
-	must(t, os.WriteFile(filepath.Join(s.view, "c/rw/file"), nil, 0o600))
-	for _, path := range []string{"c/ro/link", "c/link", "link"} {
-		if err := os.Symlink("/etc", filepath.Join(s.view, path)); !errors.Is(err, unix.EROFS) {
-			t.Errorf("%s: got %v", path, err)
+	_, err := s.AddRoot("c", nil)
+	must(t, err)
+	writable, readOnly := addVolume(t, s, "c", Volume{Source: volume}), addVolume(t, s, "c", Volume{Source: volume, ReadOnly: true})
+	must(t, os.WriteFile(filepath.Join(writable, "file"), nil, 0o600))
+	for _, folder := range []string{readOnly, filepath.Join(s.view, "c"), s.view} {
+		if err := os.Symlink("/etc", filepath.Join(folder, "link")); !errors.Is(err, unix.EROFS) {
+			t.Errorf("%s: got %v", folder, err)
 		}
 	}
 
 	must(t, s.Remove("c"))
-	if left, _ := os.ReadDir(s.view); len(left) != 0 {
-		t.Errorf("the guest still sees %v", left)
-	}
-	_, err := os.Stat(filepath.Join(volume, "file"))
+	expectEmpty(t, s)
+	_, err = os.Stat(filepath.Join(volume, "file"))
 	must(t, err)
+}
+
+func TestContainersShareOneMountOfAVolumeUntilTheLastHasGone(t *testing.T) {
+	volume, s := Volume{Source: t.TempDir()}, newShare(t)
+	first, second := addVolume(t, s, "a", volume), addVolume(t, s, "b", volume)
+	if first != second {
+		t.Errorf("one has %s, and the other %s", first, second)
+	}
+	must(t, s.Remove("a"))
+	must(t, os.WriteFile(filepath.Join(second, "file"), nil, 0o600))
+	must(t, s.Remove("b"))
+	expectEmpty(t, s)
+}
+
+func TestALaterContainerSeesASourceThatWasReplaced(t *testing.T) {
+	volume, s := Volume{Source: filepath.Join(t.TempDir(), "file")}, newShare(t)
+	for _, container := range []string{"old", "new"} {
+		must(t, os.WriteFile(volume.Source+".next", []byte(container), 0o600))
+		must(t, os.Rename(volume.Source+".next", volume.Source))
+		if text, err := os.ReadFile(addVolume(t, s, container, volume)); string(text) != container {
+			t.Errorf("%s: got %q, %v", container, text, err)
+		}
+	}
 }
