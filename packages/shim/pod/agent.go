@@ -57,6 +57,10 @@ func (p *Pod) dial(ctx context.Context) (io.ReadWriteCloser, error) {
 
 // explain makes the agent's own words safe to show, and replaces a broken connection by its cause.
 func (p *Pod) explain(ctx context.Context, err error) error {
+	// The cause may wrap another call's complaint, which is not this one's.
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	if complaint, fromAgent := errors.AsType[*rpc.Error](err); fromAgent {
 		return &rpc.Error{Code: complaint.Code, Message: printable(complaint.Message)}
 	}

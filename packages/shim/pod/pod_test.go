@@ -1,10 +1,15 @@
 package pod
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"fastiov/packages/internal/rpc"
 )
 
 func TestTheAgentsWordsAreBoundedAndCannotDriveATerminal(t *testing.T) {
@@ -13,6 +18,15 @@ func TestTheAgentsWordsAreBoundedAndCannotDriveATerminal(t *testing.T) {
 	}
 	if got := printable(strings.Repeat("a", 1<<20)); len(got) > longestComplaint+3 {
 		t.Errorf("got %d bytes", len(got))
+	}
+}
+
+func TestACallThatThePodsFailureCutsShortReportsThatWithItsStage(t *testing.T) {
+	cause := fmt.Errorf("stage network: %w", &rpc.Error{Message: "no route"})
+	ctx, end := context.WithCancelCause(t.Context())
+	end(cause)
+	if got := new(Pod).explain(ctx, fmt.Errorf("calling Create: %w", cause)); !errors.Is(got, cause) {
+		t.Errorf("got %v", got)
 	}
 }
 
