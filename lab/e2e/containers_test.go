@@ -31,6 +31,18 @@ func TestContainersOfOnePod(t *testing.T) {
 		expectEqual(t, "slack", strings.TrimSpace(execIn(t, server, "cat /proc/self/timerslack_ns")), "50000")
 	})
 
+	t.Run("can open the standard devices, but not the guest's root, console or log", func(t *testing.T) {
+		const script = `cd /dev; for name in null zero full random urandom ptmx; do true <>$name || exit; done
+			for name in block/pmem0 tty/ttyS0 mem/kmsg; do
+				case $name in block/*) kind=b ;; *) kind=c ;; esac
+				mknod ${name#*/} $kind $(tr : ' ' </sys/class/$name/dev) || exit
+				head -c 0 ${name#*/} 2>&1
+			done; true`
+		const refusals = "head: pmem0: Operation not permitted\nhead: ttyS0: Operation not permitted\nhead: kmsg: Operation not permitted"
+		expectEqual(t, "in the first", execIn(t, server, script), refusals)
+		expectEqual(t, "in a later one", outputOf(t, pod.run(t, script)), refusals)
+	})
+
 	t.Run("may raise their limit on open files", func(t *testing.T) {
 		expectEqual(t, "limit", outputOf(t, pod.run(t, "ulimit -n 65536 && ulimit -n")), "65536")
 	})

@@ -193,12 +193,26 @@ func TestNoGoMonitorPollsDuringAStart(t *testing.T) {
 	}, "p:sleep hrtimer_nanosleep ns=$arg1:u64")
 }
 
+func TestKVMSendsAUeventForAGuestOnlyIfToldTo(t *testing.T) {
+	freshNode(t, usual)
+	needTemplate(t, 64)
+	// Of all that QEMU does, only the making of its VM can send one.
+	events := []string{"p:uevent kobject_uevent_env", `kprobes/uevent comm == "qemu"`}
+	sendsUevent := func() bool {
+		return len(trace(t, func() { startPods(t, 1, 64, "echo ready") }, events...)) > 0
+	}
+	expectEqual(t, "by default", sendsUevent(), false)
+	sh(t, "echo 1 >/sys/module/kvm/parameters/vm_uevents")
+	defer sh(t, "echo 0 >/sys/module/kvm/parameters/vm_uevents")
+	expectEqual(t, "with vm_uevents", sendsUevent(), true)
+}
+
 func TestAPodTakesLongTurnsOnlyUntilItsWorkloadRuns(t *testing.T) {
 	freshNode(t, usual)
 	pod := runPod(t, nil)
 	guest := guestOf(t, pod.id)
-	const slices = "sed -n 's/^se.slice *: *//p' /proc/{%d,%d}/task/*/sched | sort -u"
-	expectEqual(t, "during the start", sh(t, slices, guest.VMMPID, guest.ShimPID), "100000000")
+	const slices = `sed -nE 's/^(se.slice|policy) *: */\1 /p' /proc/{%d,%d}/task/*/sched | sort -u`
+	expectEqual(t, "during the start", sh(t, slices, guest.VMMPID, guest.ShimPID), "policy 3\nse.slice 100000000")
 	pod.run(t, "exec sleep inf")
 	expectEqual(t, "after it", sh(t, slices, guest.VMMPID, guest.ShimPID), sh(t, slices, 1, 1))
 

@@ -64,6 +64,39 @@ func TestCopiesOfATemplateHaveTheirOwnRandomNumbersAndTheHostsTime(t *testing.T)
 	}
 }
 
+// startAndCount starts a container, and counts the guest's CPUID exits until it runs: each program that is loaded makes some.
+func startAndCount(t *testing.T, pod crictlPod) (container string, exits int) {
+	t.Helper()
+	ownProcesses := object{"security_context": object{"namespace_options": object{"pid": 1}}}
+	events := trace(t, func() {
+		container = sh(t, "%s", pod.runScript(t, object{"command": []string{"tail", "-f", "/etc/hosts"}, "linux": ownProcesses}))
+		eventually(t, "localhost", "crictl logs %s", container)
+	}, "kvm/kvm_cpuid function == 1")
+	return container, len(events)
+}
+
+func TestInACopyCrunIsLoadedAlreadyForTheFirstContainer(t *testing.T) {
+	freshNode(t, usual)
+	needTemplate(t, 64)
+	small := object{"linux": object{"resources": object{"memory_limit_in_bytes": 64 << 20}}}
+	pod := runPod(t, small)
+	first, forFirst := startAndCount(t, pod)
+	if _, forSecond := startAndCount(t, pod); forFirst >= forSecond {
+		t.Errorf("the first container took %d exits, and the second %d", forFirst, forSecond)
+	}
+	sh(t, "crictl update --memory %d %s", 32<<20, first)
+	expectEqual(t, "the first's limit", execIn(t, first, "cat /sys/fs/cgroup/memory.max"), strconv.Itoa(32<<20))
+
+	t.Run("unless it wants input", func(t *testing.T) {
+		expectText(t, outputOf(t, runPod(t, small).run(t, "readlink /proc/self/fd/0", object{"stdin": true})), "pipe:")
+	})
+	t.Run("and its failure names the cause, and spares the next", func(t *testing.T) {
+		pod := runPod(t, small)
+		expectText(t, refusal(t, "%s", pod.runScript(t, object{"command": []string{"no-such-program"}})), "no-such-program", "not found")
+		expectEqual(t, "output", outputOf(t, pod.run(t, "echo next")), "next")
+	})
+}
+
 func TestACopyWithTwoVCPUsAndTwoVFsUsesThemAll(t *testing.T) {
 	freshNode(t, usual)
 	sh(t, `cp %s /run/lab-second.conflist; mkdir -p %s/wanted; touch %[2]s/wanted/128MiB-2vcpu`, node.NetworkFile, templates)

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -46,6 +47,7 @@ func serve() error {
 	server := methods(set)
 	err = boot.Report(ctx, func(welcome agentapi.Welcome) error {
 		network.LoadDriversAhead(welcome.DeviceAliases)
+		rehearseJSON()
 		return errors.Join(set.Rehearse(), boot.MapProgram())
 	})
 	if err != nil {
@@ -58,6 +60,11 @@ func serve() error {
 		}
 		go server.ServeCalls(conn)
 	}
+}
+
+// rehearseJSON has encoding/json study the types of a start's calls, as it does at the first use of each.
+func rehearseJSON() {
+	_, _ = json.Marshal([]any{agentapi.Pod{}, agentapi.Network{}, agentapi.CreateRequest{}, agentapi.AttachRequest{}})
 }
 
 func methods(set *containers.Set) rpc.Server {

@@ -26,6 +26,9 @@ type Set struct {
 
 	lock      sync.Mutex
 	processes map[agentapi.ProcessID]*process
+	// standby waits in a copy of a template, until it becomes the container fromStandby.
+	standby     *standby
+	fromStandby agentapi.ContainerID
 }
 
 // NewSet returns an empty set.
@@ -39,17 +42,51 @@ func NewSet(children *reaper.Reaper) *Set {
 }
 
 // Rehearse does once, in a template, what the first container of each copy would wait for.
-func (s *Set) Rehearse() error {
-	if err := os.WriteFile("/sys/fs/cgroup/cgroup.subtree_control", []byte("+cpu +cpuset +memory +pids"), 0); err != nil {
+func (s *Set) Rehearse() (err error) {
+	if err := os.WriteFile(cgroupRoot+"/cgroup.subtree_control", []byte("+cpu +cpuset +memory +pids"), 0); err != nil {
 		return err
 	}
-	return s.crun.run(nil, "list")
+	// The kernel rewrites its own code for the first cgroup that counts memory or filters devices, and again after the last.
+	if err := makeFilteredCgroup(filepath.Join(cgroupRoot, "_rehearsal")); err != nil {
+		return err
+	}
+	s.standby, err = s.crun.standBy()
+	return err
 }
 
-func bundleOf(id agentapi.ContainerID) string { return filepath.Join("/run/bundles", string(id)) }
+const cgroupRoot = "/sys/fs/cgroup"
+
+func cgroupOf(id agentapi.ContainerID) string { return filepath.Join(cgroupRoot, id.CgroupPath()) }
 
 func cgroupFile(id agentapi.ContainerID, name string) string {
-	return filepath.Join("/sys/fs/cgroup", id.CgroupPath(), name)
+	return filepath.Join(cgroupOf(id), name)
+}
+
+// nameOf returns what crun calls a container.
+func (s *Set) nameOf(id agentapi.ContainerID) string {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	if id == s.fromStandby {
+		return standbyName
+	}
+	return string(id)
+}
+
+// takeStandby returns nil unless the standby can make this container. No later one gets it either way.
+func (s *Set) takeStandby(in agentapi.CreateRequest) *standby {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	waiting := s.standby
+	s.standby = nil
+	if waiting == nil {
+		return nil
+	}
+	if in.Stdio != usualStdio {
+		go waiting.dismiss()
+		return nil
+	}
+	s.fromStandby = in.Container
+	return waiting
 }
 
 // Create prepares a container, up to the moment before its command runs.
@@ -60,32 +97,49 @@ func (s *Set) Create(in agentapi.CreateRequest) error {
 		}
 	}
 	s.mounts.hold(in.Container, in.Volumes)
-	bundle := bundleOf(in.Container)
-	err := os.MkdirAll(bundle, 0o700)
-	if err == nil {
-		err = os.WriteFile(filepath.Join(bundle, "config.json"), in.Config, 0o600)
-	}
-	if err == nil {
-		err = s.launch(agentapi.ProcessID{Container: in.Container}, in.Stdio, nil, "create", "--bundle", bundle)
-	}
+	child, streams, err := s.create(in)
 	if err != nil {
 		return errors.Join(err, s.removeFiles(in.Container))
 	}
+	s.follow(agentapi.ProcessID{Container: in.Container}, child, streams)
 	return nil
 }
 
+func (s *Set) create(in agentapi.CreateRequest) (*reaper.Child, *stdio, error) {
+	if in.StandardDevices {
+		if err := makeFilteredCgroup(cgroupOf(in.Container)); err != nil {
+			return nil, nil, err
+		}
+	}
+	waiting := s.takeStandby(in)
+	name := s.nameOf(in.Container)
+	err := os.MkdirAll(bundleOf(name), 0o700)
+	if err == nil {
+		err = os.WriteFile(configOf(name), in.Config, 0o600)
+	}
+	switch {
+	case err == nil && waiting != nil:
+		return waiting.create(in.Config)
+	case err == nil:
+		return s.crun.create(name, in.Stdio)
+	case waiting != nil:
+		waiting.dismiss()
+	}
+	return nil, nil, err
+}
+
 // Start runs a created container's command.
-func (s *Set) Start(id agentapi.ContainerID) error { return s.crun.start(id) }
+func (s *Set) Start(id agentapi.ContainerID) error { return s.crun.start(s.nameOf(id)) }
 
 // Pause freezes a container.
-func (s *Set) Pause(id agentapi.ContainerID) error { return s.crun.run(nil, "pause", string(id)) }
+func (s *Set) Pause(id agentapi.ContainerID) error { return s.crun.run(nil, "pause", s.nameOf(id)) }
 
 // Resume thaws a container.
-func (s *Set) Resume(id agentapi.ContainerID) error { return s.crun.run(nil, "resume", string(id)) }
+func (s *Set) Resume(id agentapi.ContainerID) error { return s.crun.run(nil, "resume", s.nameOf(id)) }
 
 // Update changes a container's limits.
 func (s *Set) Update(in agentapi.UpdateRequest) error {
-	return s.crun.run(&document{"--resources", in.Resources}, "update", string(in.Container))
+	return s.crun.run(&document{"--resources", in.Resources}, "update", s.nameOf(in.Container))
 }
 
 // Stats returns those of a container's cgroup files that tell its use and its limits.
@@ -114,12 +168,14 @@ func (s *Set) Delete(id agentapi.ProcessID) error {
 	if id.Exec != "" {
 		return nil
 	}
-	return errors.Join(s.crun.run(nil, "delete", "--force", string(id.Container)), s.removeFiles(id.Container))
+	return errors.Join(s.crun.run(nil, "delete", "--force", s.nameOf(id.Container)), s.removeFiles(id.Container))
 }
 
 func (s *Set) removeFiles(id agentapi.ContainerID) error {
 	s.mounts.release(id)
-	return os.RemoveAll(bundleOf(id))
+	// crun removes the cgroup only of a container that it has made.
+	_ = unix.Rmdir(cgroupOf(id))
+	return os.RemoveAll(bundleOf(s.nameOf(id)))
 }
 
 func signalAll(id agentapi.ContainerID, signal unix.Signal) error {

@@ -24,6 +24,10 @@ type document struct {
 	text []byte
 }
 
+func bundleOf(name string) string { return filepath.Join("/run/bundles", name) }
+
+func configOf(name string) string { return filepath.Join(bundleOf(name), "config.json") }
+
 // run runs a command that leaves no process behind.
 func (c crun) run(input *document, arguments ...string) error {
 	scratch, err := os.MkdirTemp("/run", "crun-")
@@ -36,8 +40,8 @@ func (c crun) run(input *document, arguments ...string) error {
 
 // start does what "crun start" does for a container with no hooks, and spares the pod a program.
 // The container waits for a byte on a FIFO, and counts as created while that exists.
-func (crun) start(id agentapi.ContainerID) error {
-	path := filepath.Join(stateFolder, string(id), "exec.fifo")
+func (crun) start(name string) error {
+	path := filepath.Join(stateFolder, name, "exec.fifo")
 	// With no reader, this fails at once.
 	fifo, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
 	if err != nil {
@@ -50,8 +54,12 @@ func (crun) start(id agentapi.ContainerID) error {
 	return err
 }
 
+func (c crun) create(name string, want agentapi.Stdio) (*reaper.Child, *stdio, error) {
+	return c.launch(name, want, nil, "create", "--bundle", bundleOf(name))
+}
+
 // launch runs a command that leaves a process behind, which PID 1 then inherits.
-func (c crun) launch(id agentapi.ContainerID, want agentapi.Stdio, input *document, arguments []string) (*reaper.Child, *stdio, error) {
+func (c crun) launch(name string, want agentapi.Stdio, input *document, arguments ...string) (*reaper.Child, *stdio, error) {
 	scratch, err := os.MkdirTemp("/run", "crun-")
 	if err != nil {
 		return nil, nil, err
@@ -62,7 +70,7 @@ func (c crun) launch(id agentapi.ContainerID, want agentapi.Stdio, input *docume
 
 	var streams *stdio
 	start := func(files [3]*os.File, more ...string) error {
-		return c.invoke(scratch, files, input, slices.Concat(arguments, more, []string{string(id)}))
+		return c.invoke(scratch, files, input, slices.Concat(arguments, more, []string{name}))
 	}
 	child, err := c.children.Adopt(func() (int, error) {
 		var err error

@@ -21,12 +21,8 @@ type process struct {
 	exit  agentapi.Exit
 }
 
-// launch has crun make a process, and follows that to its end.
-func (s *Set) launch(id agentapi.ProcessID, want agentapi.Stdio, input *document, arguments ...string) error {
-	child, streams, err := s.crun.launch(id.Container, want, input, arguments)
-	if err != nil {
-		return err
-	}
+// follow keeps track of a process that crun has made, to its end.
+func (s *Set) follow(id agentapi.ProcessID, child *reaper.Child, streams *stdio) {
 	p := &process{child: child, stdio: streams, ended: make(chan struct{})}
 	s.lock.Lock()
 	s.processes[id] = p
@@ -42,7 +38,6 @@ func (s *Set) launch(id agentapi.ProcessID, want agentapi.Stdio, input *document
 		streams.finish()
 		close(p.ended)
 	}()
-	return nil
 }
 
 func (s *Set) find(id agentapi.ProcessID) (*process, error) {
@@ -56,7 +51,11 @@ func (s *Set) find(id agentapi.ProcessID) (*process, error) {
 
 // Exec starts another process in a container.
 func (s *Set) Exec(in agentapi.ExecRequest) error {
-	return s.launch(in.ID, in.Stdio, &document{"--process", in.Process}, "exec", "--detach")
+	child, streams, err := s.crun.launch(s.nameOf(in.ID.Container), in.Stdio, &document{"--process", in.Process}, "exec", "--detach")
+	if err == nil {
+		s.follow(in.ID, child, streams)
+	}
+	return err
 }
 
 // Wait returns how a process ended.

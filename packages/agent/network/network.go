@@ -21,6 +21,9 @@ import (
 	"fastiov/packages/internal/podnet"
 )
 
+// kernel is one netlink socket for all requests, where the package's own functions would open one for each.
+type kernel struct{ *netlink.Handle }
+
 // Configure returns once each interface has a carrier, and its peers have been told of its addresses.
 func Configure(ctx context.Context, network agentapi.Network) error {
 	changes, err := watchLinks()
@@ -28,32 +31,38 @@ func Configure(ctx context.Context, network agentapi.Network) error {
 		return err
 	}
 	defer changes.Close()
+	handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err != nil {
+		return err
+	}
+	defer handle.Close()
+	k := kernel{handle}
 
 	links := make([]netlink.Link, len(network.Devices))
 	for i, device := range network.Devices {
 		// Some drivers make their interface a while after their probe.
 		err := changes.until(ctx, func() (found bool, err error) {
-			links[i], err = linkOf(device.Address)
+			links[i], err = k.linkOf(device.Address)
 			return links[i] != nil, err
 		})
 		if err != nil {
 			return fmt.Errorf("waiting for the driver to make %s: %w", device.Interface.Name, err)
 		}
 	}
-	if err := rename(links, network.Devices); err != nil {
+	if err := k.rename(links, network.Devices); err != nil {
 		return err
 	}
 	if err := boot.SetSysctls(network.Sysctls); err != nil {
 		return err
 	}
 	for i, device := range network.Devices {
-		if err := raise(links[i], device.Interface); err != nil {
+		if err := k.raise(links[i], device.Interface); err != nil {
 			return fmt.Errorf("%s: %w", device.Interface.Name, err)
 		}
 	}
 	for i, device := range network.Devices {
 		err := changes.until(ctx, func() (bool, error) {
-			link, err := netlink.LinkByIndex(links[i].Attrs().Index)
+			link, err := k.LinkByIndex(links[i].Attrs().Index)
 			return err == nil && link.Attrs().RawFlags&unix.IFF_RUNNING != 0, err
 		})
 		if err == nil {
@@ -67,12 +76,12 @@ func Configure(ctx context.Context, network agentapi.Network) error {
 }
 
 // linkOf returns the interface of a PCI device, or nil if it has none yet.
-func linkOf(address string) (netlink.Link, error) {
+func (k kernel) linkOf(address string) (netlink.Link, error) {
 	entries, _ := os.ReadDir(path.Join(pciDevices, address, "net"))
 	if len(entries) == 0 {
 		return nil, nil
 	}
-	link, err := netlink.LinkByName(entries[0].Name())
+	link, err := k.LinkByName(entries[0].Name())
 	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing {
 		return nil, nil
 	}
@@ -80,7 +89,7 @@ func linkOf(address string) (netlink.Link, error) {
 }
 
 // rename goes by way of spare names, since one interface may hold the name that another wants.
-func rename(links []netlink.Link, devices []agentapi.Device) error {
+func (k kernel) rename(links []netlink.Link, devices []agentapi.Device) error {
 	for _, final := range []bool{false, true} {
 		for i, link := range links {
 			name := devices[i].Interface.Name
@@ -90,7 +99,7 @@ func rename(links []netlink.Link, devices []agentapi.Device) error {
 			if !final {
 				name = "renaming" + strconv.Itoa(i)
 			}
-			if err := netlink.LinkSetName(link, name); err != nil {
+			if err := k.LinkSetName(link, name); err != nil {
 				return fmt.Errorf("naming an interface %q: %w", name, err)
 			}
 		}
@@ -98,19 +107,19 @@ func rename(links []netlink.Link, devices []agentapi.Device) error {
 	return nil
 }
 
-func raise(link netlink.Link, want podnet.Interface) error {
+func (k kernel) raise(link netlink.Link, want podnet.Interface) error {
 	// The driver normally learns its address from the PF.
 	if !strings.EqualFold(link.Attrs().HardwareAddr.String(), want.MAC) {
 		mac, err := net.ParseMAC(want.MAC)
 		if err == nil {
-			err = netlink.LinkSetHardwareAddr(link, mac)
+			err = k.LinkSetHardwareAddr(link, mac)
 		}
 		if err != nil {
 			return fmt.Errorf("setting the MAC to %s: %w", want.MAC, err)
 		}
 	}
 	if want.MTU != 0 && want.MTU != link.Attrs().MTU {
-		if err := netlink.LinkSetMTU(link, want.MTU); err != nil {
+		if err := k.LinkSetMTU(link, want.MTU); err != nil {
 			return fmt.Errorf("setting the MTU to %d: %w", want.MTU, err)
 		}
 	}
@@ -119,24 +128,24 @@ func raise(link netlink.Link, want podnet.Interface) error {
 			return err
 		}
 	}
-	if err := netlink.LinkSetUp(link); err != nil {
+	if err := k.LinkSetUp(link); err != nil {
 		return fmt.Errorf("raising the link: %w", err)
 	}
 	for _, address := range want.Addresses {
 		// IPAM has made the address unique, and duplicate detection would hold it back for a second.
-		if err := netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(address), Flags: unix.IFA_F_NODAD}); err != nil {
+		if err := k.AddrAdd(link, &netlink.Addr{IPNet: ipNet(address), Flags: unix.IFA_F_NODAD}); err != nil {
 			return fmt.Errorf("adding the address %s: %w", address, err)
 		}
 	}
 	for _, route := range want.Routes {
-		if err := addRoute(link, route); err != nil {
+		if err := k.addRoute(link, route); err != nil {
 			return fmt.Errorf("adding the route to %s: %w", route.Destination, err)
 		}
 	}
 	return nil
 }
 
-func addRoute(link netlink.Link, want podnet.Route) error {
+func (k kernel) addRoute(link netlink.Link, want podnet.Route) error {
 	route := netlink.Route{
 		LinkIndex: link.Attrs().Index, Dst: ipNet(want.Destination.Masked()), Gw: want.Gateway.AsSlice(),
 		MTU: want.MTU, AdvMSS: want.AdvMSS, Priority: want.Priority, Table: want.Table,
@@ -147,7 +156,7 @@ func addRoute(link netlink.Link, want podnet.Route) error {
 		route.Scope = netlink.SCOPE_LINK
 	}
 	// Appended, so that of two interfaces with a default route, the first wins and neither fails.
-	if err := netlink.RouteAppend(&route); !errors.Is(err, unix.EEXIST) {
+	if err := k.RouteAppend(&route); !errors.Is(err, unix.EEXIST) {
 		return err
 	}
 	return nil

@@ -107,8 +107,10 @@ type CreateRequest struct {
 	// Volumes are the paths in ShareFolder that Config mounts. Other containers may have them too.
 	Volumes []string `json:"volumes"`
 	// SharePIDs asks for PodPIDNamespace, which Config then names.
-	SharePIDs bool  `json:"share_pids"`
-	Stdio     Stdio `json:"stdio"`
+	SharePIDs bool `json:"share_pids"`
+	// StandardDevices asks the agent to refuse the container all other devices. Config then has no rule for devices.
+	StandardDevices bool  `json:"standard_devices"`
+	Stdio           Stdio `json:"stdio"`
 }
 
 // PodPIDNamespace is the PID namespace of the containers that share one.

@@ -129,6 +129,16 @@ func podMount(destination string, readOnly bool) specs.Mount {
 	return mount
 }
 
+// TakeStandardDeviceRule removes the rule that leaves a container the standard devices alone, and says whether that was its only one.
+// The agent has a filter ready for it. Any other rules stay, for crun.
+func TakeStandardDeviceRule(resources *specs.LinuxResources) bool {
+	if resources == nil || !slices.Equal(resources.Devices, []specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}}) {
+		return false
+	}
+	resources.Devices = nil
+	return true
+}
+
 // Resources drops the limits on what only the host has: its CPU numbers, disks, swap and huge pages.
 func Resources(resources *specs.LinuxResources) {
 	if resources == nil {

@@ -88,3 +88,17 @@ func TestLimitsOnTheHostsHardwareStayOutOfTheGuest(t *testing.T) {
 		t.Errorf("got %+v, %+v", limits, limits.CPU)
 	}
 }
+
+func TestOnlyTheStandardDeviceRuleIsLeftToTheAgent(t *testing.T) {
+	denyAll, allowAll := specs.LinuxDeviceCgroup{Access: "rwm"}, specs.LinuxDeviceCgroup{Allow: true, Access: "rwm"}
+	standard := &specs.LinuxResources{Devices: []specs.LinuxDeviceCgroup{denyAll}}
+	if !TakeStandardDeviceRule(standard) || standard.Devices != nil {
+		t.Errorf("the standard rule was not taken: %+v", standard.Devices)
+	}
+	for _, rules := range [][]specs.LinuxDeviceCgroup{nil, {allowAll}, {denyAll, allowAll}, {{Type: "b", Access: "rwm"}}} {
+		other := &specs.LinuxResources{Devices: rules}
+		if TakeStandardDeviceRule(other) || !slices.Equal(other.Devices, rules) {
+			t.Errorf("%+v became %+v", rules, other.Devices)
+		}
+	}
+}

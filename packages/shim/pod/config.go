@@ -8,57 +8,54 @@ import (
 	"os"
 	"strings"
 
-	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
-
 	"fastiov/packages/internal/agentapi"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/vmm"
+	"fastiov/packages/shim/podconfig"
 )
 
 // Files are those that each container gets from its pod, unless a volume supplies them.
 var Files = []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf"}
 
 // Check refuses a pod that cannot live in a guest.
-func Check(config *cri.PodSandboxConfig) error {
-	namespaces := config.GetLinux().GetSecurityContext().GetNamespaceOptions()
-	switch cri.NamespaceMode_NODE {
-	case namespaces.GetNetwork():
+func Check(config *podconfig.Config) error {
+	switch {
+	case config.HostNetwork:
 		return errors.New("hostNetwork is not possible: the pod runs in a guest")
-	case namespaces.GetPid():
+	case config.HostPID:
 		return errors.New("hostPID is not possible: the pod runs in a guest")
-	case namespaces.GetIpc():
+	case config.HostIPC:
 		return errors.New("hostIPC is not possible: the pod runs in a guest")
 	}
 	return nil
 }
 
-func admitRequest(id string, config *cri.PodSandboxConfig) nodeapi.AdmitRequest {
-	resources := config.GetLinux().GetResources()
+func admitRequest(id string, config *podconfig.Config) nodeapi.AdmitRequest {
 	request := nodeapi.AdmitRequest{
-		SandboxID: id, Name: config.GetMetadata().GetName(), Namespace: config.GetMetadata().GetNamespace(),
-		ShimPID: os.Getpid(), MemoryLimit: max(resources.GetMemoryLimitInBytes(), 0),
+		SandboxID: id, Name: config.Name, Namespace: config.Namespace,
+		ShimPID: os.Getpid(), MemoryLimit: max(config.MemoryLimit, 0),
 	}
-	if quota := resources.GetCpuQuota(); quota > 0 {
+	if config.CPUQuota > 0 {
 		const defaultPeriod = 100_000
-		request.MilliCPUs = 1000 * quota / cmp.Or(max(resources.GetCpuPeriod(), 0), defaultPeriod)
+		request.MilliCPUs = 1000 * config.CPUQuota / cmp.Or(max(config.CPUPeriod, 0), defaultPeriod)
 	}
 	return request
 }
 
 // describe returns what the agent must set up at once, and what belongs to the network.
-func describe(config *cri.PodSandboxConfig, devices []nodeapi.Device) (agentapi.Pod, agentapi.Network) {
-	hostname := cmp.Or(config.GetHostname(), config.GetMetadata().GetName())
+func describe(config *podconfig.Config, devices []nodeapi.Device) (agentapi.Pod, agentapi.Network) {
+	hostname := cmp.Or(config.Hostname, config.Name)
 	const longestHostname = 64
 	hostname = hostname[:min(len(hostname), longestHostname)]
 	pod := agentapi.Pod{
 		Hostname: hostname,
 		Files: map[string]string{
-			"hostname": hostname + "\n", "hosts": hosts(hostname, devices), "resolv.conf": resolverFile(config.GetDnsConfig()),
+			"hostname": hostname + "\n", "hosts": hosts(hostname, devices), "resolv.conf": resolverFile(config.DNS),
 		},
 		// containerd's defaults for other runtimes: any user may ping, and may listen on any port.
 		Sysctls: map[string]string{"net.ipv4.ping_group_range": "0 2147483647", "net.ipv4.ip_unprivileged_port_start": "0"},
 	}
-	maps.Copy(pod.Sysctls, config.GetLinux().GetSysctls())
+	maps.Copy(pod.Sysctls, config.Sysctls)
 
 	network := agentapi.Network{Sysctls: map[string]string{}}
 	for i, device := range devices {
@@ -83,7 +80,7 @@ func hosts(hostname string, devices []nodeapi.Device) string {
 	return text
 }
 
-func resolverFile(dns *cri.DNSConfig) string {
+func resolverFile(dns *podconfig.DNS) string {
 	if dns == nil {
 		// The first lists the node's real servers, where the second may name a stub on the node's loopback.
 		for _, path := range []string{"/run/systemd/resolve/resolv.conf", "/etc/resolv.conf"} {
@@ -91,6 +88,7 @@ func resolverFile(dns *cri.DNSConfig) string {
 				return string(text)
 			}
 		}
+		return ""
 	}
 	var text strings.Builder
 	line := func(keyword string, words ...string) {
@@ -98,10 +96,10 @@ func resolverFile(dns *cri.DNSConfig) string {
 			fmt.Fprintln(&text, keyword, strings.Join(words, " "))
 		}
 	}
-	line("search", dns.GetSearches()...)
-	for _, server := range dns.GetServers() {
+	line("search", dns.Searches...)
+	for _, server := range dns.Servers {
 		line("nameserver", server)
 	}
-	line("options", dns.GetOptions()...)
+	line("options", dns.Options...)
 	return text.String()
 }

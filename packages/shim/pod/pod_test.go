@@ -7,9 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
-
 	"fastiov/packages/internal/rpc"
+	"fastiov/packages/shim/podconfig"
 )
 
 func TestTheAgentsWordsAreBoundedAndCannotDriveATerminal(t *testing.T) {
@@ -31,13 +30,11 @@ func TestACallThatThePodsFailureCutsShortReportsThatWithItsStage(t *testing.T) {
 }
 
 func TestAPodsLimitsBecomeItsSize(t *testing.T) {
-	limits := &cri.LinuxContainerResources{MemoryLimitInBytes: 1 << 30, CpuQuota: 250_000}
-	got := admitRequest("id", &cri.PodSandboxConfig{Linux: &cri.LinuxPodSandboxConfig{Resources: limits}})
+	got := admitRequest("id", &podconfig.Config{MemoryLimit: 1 << 30, CPUQuota: 250_000})
 	if got.MemoryLimit != 1<<30 || got.MilliCPUs != 2500 {
 		t.Errorf("got %+v", got)
 	}
-	limits.MemoryLimitInBytes, limits.CpuQuota = -1, -1
-	got = admitRequest("id", &cri.PodSandboxConfig{Linux: &cri.LinuxPodSandboxConfig{Resources: limits}})
+	got = admitRequest("id", &podconfig.Config{MemoryLimit: -1, CPUQuota: -1})
 	if got.MemoryLimit != 0 || got.MilliCPUs != 0 {
 		t.Errorf("with no limits, got %+v", got)
 	}

@@ -10,14 +10,13 @@ import (
 	"runtime"
 	"time"
 
-	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
-
 	"fastiov/packages/internal/agentapi"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/internal/vmm"
 	"fastiov/packages/shim/handover"
+	"fastiov/packages/shim/podconfig"
 )
 
 // Start boots a pod's guest. After a failure, everything has been given back.
@@ -27,8 +26,8 @@ import (
 //	      └ fill ─────────────────┴ dma-map ─ vf-driver ─ network ──────────────────┘
 //
 // A guest whose memory is mapped on demand has no fill and no dma-map.
-func Start(ctx context.Context, id, bundle string, config *cri.PodSandboxConfig) (*Pod, error) {
-	groupPath, err := vmm.GroupPath(config.GetLinux().GetCgroupParent(), id)
+func Start(ctx context.Context, id, bundle string, config *podconfig.Config) (*Pod, error) {
+	groupPath, err := vmm.GroupPath(config.CgroupParent, id)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +123,7 @@ func (p *Pod) beside(done chan struct{}, work func() error) {
 	})
 }
 
-func (p *Pod) boot(ctx context.Context, config *cri.PodSandboxConfig) (err error) {
+func (p *Pod) boot(ctx context.Context, config *podconfig.Config) (err error) {
 	if p.memory, err = vmm.NewMemory(p.grant.MemoryBytes); err != nil {
 		return fmt.Errorf("stage sandbox: %w", err)
 	}

@@ -16,19 +16,19 @@ import (
 // startSlice is the longest turn on a processor that the scheduler grants.
 const startSlice = 100 * time.Millisecond
 
-// takeLongTurns lets each step of a start run to its end, so that pods that start together
-// don't evict each other from the caches. The guest's processes inherit it. No share of the processors changes.
-func (p *Pod) takeLongTurns() { p.setTurns(startSlice) }
+// takeLongTurns lets each step of a start run to its end, so that pods that start together don't evict each other
+// from the caches: a batch thread preempts none as it wakes. The guest's processes inherit it. No share of the processors changes.
+func (p *Pod) takeLongTurns() { p.setTurns(unix.SCHED_BATCH, startSlice) }
 
 // Settle ends the start and its long turns, once the pod's first workload runs.
 func (p *Pod) Settle() {
 	p.settled.Do(func() {
 		close(p.running)
-		p.setTurns(0)
+		p.setTurns(unix.SCHED_NORMAL, 0)
 	})
 }
 
-func (p *Pod) setTurns(slice time.Duration) {
+func (p *Pod) setTurns(policy uint32, slice time.Duration) {
 	if !p.grant.FastPath.LongTurns {
 		return
 	}
@@ -41,7 +41,7 @@ func (p *Pod) setTurns(slice time.Duration) {
 				continue
 			}
 			done[thread] = true
-			if err := setSlice(thread, slice); err != nil {
+			if err := setTurn(thread, policy, slice); err != nil {
 				slog.Warn("a time slice was not changed", "sandbox", p.ID, "error", err)
 			}
 		}
@@ -64,11 +64,11 @@ func (p *Pod) threads() (ids []int) {
 	return ids
 }
 
-// setSlice leaves a thread's policy and priority as they are. A slice of 0 is the kernel's own.
-func setSlice(thread int, slice time.Duration) error {
+// setTurn leaves a thread's priority as it is, and a real-time or idle thread altogether. A slice of 0 is the kernel's own.
+func setTurn(thread int, policy uint32, slice time.Duration) error {
 	attributes, err := unix.SchedGetAttr(thread, 0)
-	if err == nil && attributes.Policy == unix.SCHED_NORMAL {
-		attributes.Runtime = uint64(slice)
+	if err == nil && (attributes.Policy == unix.SCHED_NORMAL || attributes.Policy == unix.SCHED_BATCH) {
+		attributes.Policy, attributes.Runtime = policy, uint64(slice)
 		err = unix.SchedSetAttr(thread, attributes, 0)
 	}
 	if err != nil && !errors.Is(err, unix.ESRCH) {

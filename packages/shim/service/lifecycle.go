@@ -93,6 +93,7 @@ func createRequest(p *process, in *api.CreateTaskRequest) (agentapi.CreateReques
 	if err != nil {
 		return request, err
 	}
+	request.StandardDevices = guestspec.TakeStandardDeviceRule(spec.Linux.Resources)
 	p.pod.Share.MakeMountPoints(in.ID, spec.Mounts)
 	request.Config, err = json.Marshal(spec)
 	return request, err

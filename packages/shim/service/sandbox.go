@@ -12,23 +12,25 @@ import (
 	"github.com/containerd/containerd/api/types"
 	"github.com/containerd/errdefs"
 	"github.com/opencontainers/runtime-spec/specs-go"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
-	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/shim/handover"
 	"fastiov/packages/shim/pod"
+	"fastiov/packages/shim/podconfig"
 )
+
+// The names of the CRI's PodSandboxState.
+const stateReady, stateNotReady = "SANDBOX_READY", "SANDBOX_NOTREADY"
 
 // sandbox is containerd's sandbox API.
 type sandbox struct{ *Service }
 
 func (s sandbox) CreateSandbox(_ context.Context, in *api.CreateSandboxRequest) (*api.CreateSandboxResponse, error) {
-	config := &cri.PodSandboxConfig{}
-	if err := proto.Unmarshal(in.GetOptions().GetValue(), config); err != nil {
-		return nil, fmt.Errorf("decoding the pod's configuration: %w", err)
+	config, err := podconfig.Decode(in.GetOptions().GetValue())
+	if err != nil {
+		return nil, err
 	}
 	if err := errors.Join(nodeapi.CheckID(in.SandboxID), pod.Check(config)); err != nil {
 		return nil, fmt.Errorf("%w: %w", err, errdefs.ErrInvalidArgument)
@@ -66,7 +68,7 @@ func (s sandbox) StartSandbox(ctx context.Context, in *api.StartSandboxRequest) 
 	s.pod, s.startedAt = guest, time.Now()
 	go s.awaitEnd(guest)
 	// containerd wants an OCI configuration of the sandbox, to show to NRI plugins.
-	spec, err := json.Marshal(specs.Spec{Version: specs.Version, Hostname: config.GetHostname()})
+	spec, err := json.Marshal(specs.Spec{Version: specs.Version, Hostname: config.Hostname})
 	return &api.StartSandboxResponse{
 		Pid: uint32(guest.VMMPID()), CreatedAt: timestamppb.New(s.startedAt),
 		Spec: &anypb.Any{TypeUrl: "types.containerd.io/opencontainers/runtime-spec/1/Spec", Value: spec},
@@ -100,7 +102,7 @@ func (s sandbox) WaitSandbox(ctx context.Context, _ *api.WaitSandboxRequest) (*a
 }
 
 func (s sandbox) SandboxStatus(_ context.Context, in *api.SandboxStatusRequest) (*api.SandboxStatusResponse, error) {
-	out := &api.SandboxStatusResponse{SandboxID: in.SandboxID, State: cri.PodSandboxState_SANDBOX_NOTREADY.String()}
+	out := &api.SandboxStatusResponse{SandboxID: in.SandboxID, State: stateNotReady}
 	guest, _ := s.startedPod()
 	if guest == nil {
 		return out, nil
@@ -113,7 +115,7 @@ func (s sandbox) SandboxStatus(_ context.Context, in *api.SandboxStatusRequest) 
 		out.ExitedAt = timestamppb.New(s.exitedAt)
 		details["processStatus"] = "stopped: " + guest.Cause().Error()
 	default:
-		out.State, out.Pid = cri.PodSandboxState_SANDBOX_READY.String(), uint32(guest.VMMPID())
+		out.State, out.Pid = stateReady, uint32(guest.VMMPID())
 		details["pid"] = out.Pid
 	}
 	if in.Verbose {

@@ -15,11 +15,11 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/containerd/errdefs/pkg/errgrpc"
 	"github.com/containerd/ttrpc"
-	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"fastiov/packages/internal/agentapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/shim/pod"
+	"fastiov/packages/shim/podconfig"
 )
 
 // Service is the state that the two APIs share.
@@ -35,7 +35,7 @@ type Service struct {
 
 	lock sync.Mutex
 	// config and bundle are set by CreateSandbox, pod and startedAt by StartSandbox.
-	config    *cri.PodSandboxConfig
+	config    *podconfig.Config
 	bundle    string
 	pod       *pod.Pod
 	startedAt time.Time
