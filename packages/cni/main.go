@@ -3,12 +3,9 @@ package main
 
 import (
 	"os"
-	"runtime"
-	"time"
 
 	"github.com/containernetworking/cni/pkg/skel"
 	"github.com/containernetworking/cni/pkg/version"
-	"golang.org/x/sys/unix"
 
 	"fastiov/packages/cni/internal/plugin"
 	"fastiov/packages/internal/nodeapi"
@@ -16,9 +13,6 @@ import (
 )
 
 func main() {
-	// The IPAM plugin inherits this thread's timer slack. It is built on a stock Go, whose monitor would wake every 20 µs.
-	runtime.LockOSThread()
-	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(5*time.Millisecond), 0, 0, 0)
 	p := plugin.Plugin{
 		Dial:     nodeapi.Dial,
 		Timeline: timeline.Of,

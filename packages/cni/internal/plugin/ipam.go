@@ -6,11 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"time"
 
 	"github.com/containernetworking/cni/pkg/invoke"
 	current "github.com/containernetworking/cni/pkg/types/100"
+	"golang.org/x/sys/unix"
 
 	"fastiov/packages/cni/internal/netconf"
 	"fastiov/packages/internal/nodeapi"
@@ -71,6 +75,7 @@ func (i ipam) run(ctx context.Context, command string) (*current.Result, error) 
 		return nil, err
 	}
 	i.args.Command = command
+	defer quietenChildren()()
 	if command != "ADD" {
 		return nil, i.blame(invoke.ExecPluginWithoutResult(ctx, path, conf, &i.args, nil))
 	}
@@ -79,6 +84,15 @@ func (i ipam) run(ctx context.Context, command string) (*current.Result, error) 
 		return nil, i.blame(err)
 	}
 	return current.NewResultFromResult(result)
+}
+
+// quietenChildren is for a plugin that is built on a stock Go, as most are. That would prepare for each of the node's
+// processors, and have its monitor wake every 20 µs. A child inherits the timer slack of the thread that makes it.
+func quietenChildren() (undo func()) {
+	_ = os.Setenv("GOMAXPROCS", "1")
+	runtime.LockOSThread()
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(5*time.Millisecond), 0, 0, 0)
+	return runtime.UnlockOSThread
 }
 
 func (i ipam) blame(err error) error {

@@ -24,6 +24,15 @@ func (r *rig) refused(err error, code uint, words string) {
 	}
 }
 
+func TestIPAMGetsOneProcessorAndSlackTimers(t *testing.T) {
+	t.Setenv("GOMAXPROCS", "")
+	r := newRig(t)
+	r.must(r.funcs.Add(r.args("pod", "")))
+	if got, err := os.ReadFile(filepath.Join(r.folder, "runtime")); string(got) != "1 5000000\n" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestAddGivesTheGuestAllOfIPAMsResultUnderOneMAC(t *testing.T) {
 	r := newRig(t)
 	r.must(r.funcs.Add(r.args("pod", `, "mtu": 1400`)))

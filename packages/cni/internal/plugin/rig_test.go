@@ -60,6 +60,7 @@ here=${0%/*}
 conf=$(cat)
 case $conf in *'"1.1.0"'*) echo '{"code": 1, "msg": "incompatible CNI versions"}'; exit 1 ;; esac
 echo "$CNI_COMMAND $CNI_CONTAINERID" >>"$here/calls"
+echo "$GOMAXPROCS $(cat /proc/self/timerslack_ns)" >"$here/runtime"
 case $conf in *'"full"'*) echo '{"code": 999, "msg": "no IP addresses available"}'; exit 1 ;; esac
 [ "$CNI_COMMAND" != ADD ] || echo '{"cniVersion": "1.0.0",
 	"ips": [{"address": "198.18.0.7/16", "gateway": "198.18.0.1"}, {"address": "2001:db8::7/64", "gateway": "2001:db8::1"}],
