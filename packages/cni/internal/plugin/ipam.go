@@ -88,7 +88,7 @@ func (i ipam) run(ctx context.Context, command string) (*current.Result, error) 
 
 // quietenChildren is for a plugin that is built on a stock Go, as most are. That would prepare for each of the node's
 // processors, and have its monitor wake every 20 µs. A child inherits the timer slack of the thread that makes it.
-func quietenChildren() (undo func()) {
+func quietenChildren() (unlockThread func()) {
 	_ = os.Setenv("GOMAXPROCS", "1")
 	runtime.LockOSThread()
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(5*time.Millisecond), 0, 0, 0)
