@@ -34,7 +34,7 @@ func (m *sharedMounts) hold(id agentapi.ContainerID, volumes []string) {
 func (m *sharedMounts) release(id agentapi.ContainerID) {
 	m.lock.Lock()
 	defer m.lock.Unlock()
-	unused := append([]string{filepath.Join(agentapi.ShareFolder, string(id), "root")}, m.volumes[id]...)
+	unused := append([]string{filepath.Join(agentapi.ShareFolder, string(id), agentapi.RootFolder)}, m.volumes[id]...)
 	delete(m.volumes, id)
 	for _, others := range m.volumes {
 		unused = slices.DeleteFunc(unused, func(volume string) bool { return slices.Contains(others, volume) })

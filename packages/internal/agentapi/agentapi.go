@@ -13,6 +13,8 @@ const (
 	// ShareTag names the virtio-fs device, and ShareFolder is where the agent mounts it.
 	ShareTag    = "share"
 	ShareFolder = "/run/share"
+	// RootFolder is a container's root, in the folder of ShareFolder that has its id.
+	RootFolder = "root"
 	// PodFolder holds Pod.Files, and the folder "shm" that all containers share.
 	PodFolder = "/run/pod"
 )

@@ -49,20 +49,20 @@ func (s *Share) View() string { return s.view }
 
 // AddRoot mounts a container's root, and returns its path in the guest.
 func (s *Share) AddRoot(container string, mounts []mount.Mount) (string, error) {
-	target := filepath.Join(s.staging, container, "root")
+	target := filepath.Join(s.staging, container, agentapi.RootFolder)
 	if err := os.MkdirAll(target, 0o755); err != nil {
 		return "", err
 	}
 	if err := mount.All(mounts, target); err != nil {
 		return "", fmt.Errorf("mounting the container's root: %w", err)
 	}
-	return filepath.Join(agentapi.ShareFolder, container, "root"), nil
+	return filepath.Join(agentapi.ShareFolder, container, agentapi.RootFolder), nil
 }
 
 // Remove unmounts all that only this container was given. It removes nothing but empty mount points.
 func (s *Share) Remove(container string) error {
 	folder := filepath.Join(s.staging, container)
-	return errors.Join(s.releaseVolumes(container), removeMount(filepath.Join(folder, "root")), removeMount(folder))
+	return errors.Join(s.releaseVolumes(container), removeMount(filepath.Join(folder, agentapi.RootFolder)), removeMount(folder))
 }
 
 // removeMount succeeds if the target does not exist.
