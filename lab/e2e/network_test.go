@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"fastiov/lab/node"
@@ -106,4 +107,15 @@ func TestAPodWhoseVFNeverGetsACarrierFailsAndTheErrorSaysWhy(t *testing.T) {
 	rewriteConfig(t, "[memory]\nhuge_pages = '1GiB'\n[timeouts]\nstart = '45s'\ncall = '5m'")
 	startUnplugged(t)
 	expectText(t, eventually(t, `"error"`, "cat /tmp/late.json"), "stage network", "no carrier")
+}
+
+func TestAVFThatReceivesNothingDoesNotInterruptItsGuest(t *testing.T) {
+	freshNode(t, usual)
+	// Nothing else is on this VLAN.
+	useNetwork(t, object{"vlan": 77})
+	// The driver's watchdog runs every two seconds.
+	line := startPods(t, 1, 64, "sleep 3; count() { set -- $(grep eth0-rx /proc/interrupts); echo $2; }; echo $(count; sleep 5; count)")[0].Line
+	if before, after, found := strings.Cut(line, " "); !found || before != after {
+		t.Errorf("the receive interrupts, counted five seconds apart, are %q", line)
+	}
 }
