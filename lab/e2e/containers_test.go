@@ -209,3 +209,17 @@ func TestAPodThatSharesItsProcessesOutlivesTheEndOfItsGuestsMemory(t *testing.T)
 	expectEqual(t, "exit", exitOf(t, hog), "137 OOMKilled")
 	expectEqual(t, "the next container's output", outputOf(t, pod.run(t, "echo ran")), "ran")
 }
+
+func TestAPrivilegedContainerRulesItsGuestAndGetsNoDeviceOfTheHost(t *testing.T) {
+	freshNode(t, usual)
+	privileged := object{"linux": object{"security_context": object{"privileged": true}}}
+	const script = "echo 7777 >/proc/sys/kernel/threads-max && cat /proc/sys/kernel/threads-max && ls /dev"
+	output := outputOf(t, runPod(t, privileged).run(t, script, privileged))
+	expectText(t, output, "7777\n", "null")
+	if strings.Contains(output, "kvm") || strings.Contains(output, "vfio") {
+		t.Errorf("it has the host's devices: %s", output)
+	}
+	if number(t, "cat /proc/sys/kernel/threads-max") == 7777 {
+		t.Error("it changed the host's kernel")
+	}
+}
