@@ -40,12 +40,12 @@ func TestTheImage(t *testing.T) {
 		sh(t, "cd $(bootctl -x)/EFI/Linux; grep -qaF microcode/GenuineIntel.bin *.efi; grep -qaF microcode/AuthenticAMD.bin *.efi")
 	})
 	t.Run("gives guests a driver for the VF of each of those NICs", func(t *testing.T) {
-		// The guest's root is not compressed, so its modules.alias can be read in place.
+		// The guest's root is not compressed, so each kernel's modules.alias can be read in place.
 		const aliases = `grep -aoE 'alias pci:v0000%ssv[^ ]* [a-z0-9_]+' /usr/lib/fastiov/guest/root.erofs | cut -d' ' -f3`
 		for device, driver := range map[string]string{
 			"8086d000010CA": "igbvf", "8086d000010ED": "ixgbevf", "8086d0000154C": "iavf", "8086d00001889": "iavf", "15B3d0000101E": "mlx5_core",
 		} {
-			expectEqual(t, "the driver of "+device, sh(t, aliases, device), driver)
+			expectEqual(t, "the two kernels' drivers of "+device, sh(t, aliases, device), driver+"\n"+driver)
 		}
 	})
 	t.Run("offers guests no vsock port", func(t *testing.T) {

@@ -56,6 +56,15 @@ func TestAPodThatNamesNoHandlerGetsAGuestWithAVF(t *testing.T) {
 	expectEqual(t, "its VFs", len(guestOf(t, pod).Devices), 1)
 }
 
+func TestAGuestWithOneVCPURunsAKernelWithoutSMPAndStillShowsItsCore(t *testing.T) {
+	freshNode(t, usual)
+	line := startPods(t, 1, 64, "echo $(uname -v; grep -E 'siblings|core' /proc/cpuinfo)")[0].Line
+	if !strings.HasPrefix(line, "#") || strings.Contains(line, "SMP") {
+		t.Errorf("the guest's kernel is %q", line)
+	}
+	expectText(t, line, "siblings : 1 core id : 0 cpu cores : 1")
+}
+
 func TestAPodLargerThanThePoolIsRefusedAndGivesItsVFBack(t *testing.T) {
 	freshNode(t, usual)
 	expectText(t, tryPods(t, 1, 2048, "echo ready")[0].Error, "huge pages", "2 GiB")

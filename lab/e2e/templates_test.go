@@ -97,6 +97,8 @@ func TestInACopyCrunIsLoadedAlreadyForTheFirstContainer(t *testing.T) {
 	})
 }
 
+var twoVCPUs = object{"linux": object{"resources": object{"memory_limit_in_bytes": 128 << 20, "cpu_quota": 200000, "cpu_period": 100000}}}
+
 func TestACopyWithTwoVCPUsAndTwoVFsUsesThemAll(t *testing.T) {
 	freshNode(t, usual)
 	sh(t, `cp %s /run/lab-second.conflist; mkdir -p %s/wanted; touch %[2]s/wanted/128MiB-2vcpu`, node.NetworkFile, templates)
@@ -116,7 +118,7 @@ func TestACopyWithTwoVCPUsAndTwoVFsUsesThemAll(t *testing.T) {
 	file, write := writeJSON(t, list, nil)
 	sh(t, "%s; cp %s %s.new; mv %[3]s.new %[3]s", write, file, node.NetworkFile)
 
-	pod := runPod(t, object{"linux": object{"resources": object{"memory_limit_in_bytes": 128 << 20, "cpu_quota": 200000, "cpu_period": 100000}}})
+	pod := runPod(t, twoVCPUs)
 	output := outputOf(t, pod.run(t, "for cpu in 0 1; do taskset -c $cpu echo on $cpu; done; ping -I eth0 -c 1 -W 60 198.18.0.1 && arping -I net1 -c 1 -w 60 198.18.0.1"))
 	expectText(t, output, "on 0\non 1", "1 packets received", "Received 1 response")
 	expectEqual(t, "VFs", len(guestOf(t, pod.id).Devices), 2)
@@ -142,4 +144,9 @@ func TestWithoutTemplatesEachGuestBoots(t *testing.T) {
 	needTemplate(t, 64)
 	_, booted := startOne(t, 64)
 	expectEqual(t, "the pod booted", booted, true)
+
+	t.Run("with two vCPUs too", func(t *testing.T) {
+		output := outputOf(t, runPod(t, twoVCPUs).run(t, "taskset -c 1 ping -c 1 -W 60 198.18.0.1"))
+		expectText(t, output, "1 packets received")
+	})
 }

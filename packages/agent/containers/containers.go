@@ -43,7 +43,7 @@ func NewSet(children *reaper.Reaper) *Set {
 
 // Rehearse does once, in a template, what the first container of each copy would wait for.
 func (s *Set) Rehearse() (err error) {
-	if err := os.WriteFile(cgroupRoot+"/cgroup.subtree_control", []byte("+cpu +cpuset +memory +pids"), 0); err != nil {
+	if err := enableControllers(); err != nil {
 		return err
 	}
 	// The kernel rewrites its own code for the first cgroup that counts memory or filters devices, and again after the last.
@@ -55,6 +55,15 @@ func (s *Set) Rehearse() (err error) {
 }
 
 const cgroupRoot = "/sys/fs/cgroup"
+
+// enableControllers gives containers all that this kernel has.
+func enableControllers() error {
+	names, err := os.ReadFile(cgroupRoot + "/cgroup.controllers")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(cgroupRoot+"/cgroup.subtree_control", []byte("+"+strings.Join(strings.Fields(string(names)), " +")), 0)
+}
 
 func cgroupOf(id agentapi.ContainerID) string { return filepath.Join(cgroupRoot, id.CgroupPath()) }
 

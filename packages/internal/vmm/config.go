@@ -13,7 +13,8 @@ import (
 const (
 	qemuProgram = "/usr/lib/fastiov/qemu"
 	firmware    = "/usr/lib/fastiov/firmware"
-	kernel      = "/usr/lib/fastiov/guest/vmlinux"
+	smpKernel   = "/usr/lib/fastiov/guest/vmlinux-smp"
+	upKernel    = "/usr/lib/fastiov/guest/vmlinux-up"
 	rootImage   = "/usr/lib/fastiov/guest/root.erofs"
 )
 
@@ -90,6 +91,14 @@ func onOff(on bool) string {
 	return "off"
 }
 
+// kernel spares a guest with one vCPU the locks, the load balancing and the RCU tree that several need.
+func (c Config) kernel() string {
+	if c.VCPUs == 1 {
+		return upKernel
+	}
+	return smpKernel
+}
+
 func kernelArguments() string {
 	return strings.Join([]string{
 		"root=/dev/pmem0 rootfstype=erofs rootflags=dax=always rootwait ro init=/usr/bin/fastiov-agent",
@@ -97,7 +106,7 @@ func kernelArguments() string {
 		// A panic resets the machine, and QEMU then quits.
 		"console=ttyS0 loglevel=4 panic=-1 reboot=t",
 		// Each of these spares the boot a probe, a wait or memory that no device here needs.
-		"no_timer_check tsc=reliable noreplace-smp pci=lastbus=0,noearly swiotlb=noforce rcupdate.rcu_expedited=1",
+		"no_timer_check tsc=reliable pci=lastbus=0,noearly swiotlb=noforce rcupdate.rcu_expedited=1",
 		// Or an idle guest would wake twice a second, to make room for huge pages that it does not have.
 		"sysctl.vm.compaction_proactiveness=0",
 	}, " ")
@@ -120,7 +129,7 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 		add("-option-rom", "pvh.bin")
 		add("-incoming", "defer")
 	} else {
-		add("-kernel", kernel)
+		add("-kernel", c.kernel())
 		add("-append", "%s", kernelArguments())
 	}
 	// A guest is saved stopped, and its copies must run.

@@ -15,7 +15,7 @@ var stateAddress = map[string]any{"uri": fmt.Sprintf("file:/proc/self/fd/%d", st
 // Fingerprint changes with the files that a saved guest depends on.
 func Fingerprint() (string, error) {
 	hash := fnv.New32a()
-	for _, path := range []string{qemuProgram, kernel, rootImage} {
+	for _, path := range []string{qemuProgram, smpKernel, upKernel, rootImage} {
 		var file unix.Stat_t
 		if err := unix.Stat(path, &file); err != nil {
 			return "", fmt.Errorf("%s: %w", path, err)

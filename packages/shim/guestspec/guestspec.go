@@ -152,7 +152,7 @@ func Resources(resources *specs.LinuxResources) {
 		memory.Swap, memory.Swappiness = nil, nil
 	}
 	for file := range resources.Unified {
-		if strings.HasPrefix(file, "memory.swap.") || strings.HasPrefix(file, "hugetlb.") {
+		if strings.HasPrefix(file, "cpuset.") || strings.HasPrefix(file, "memory.swap.") || strings.HasPrefix(file, "hugetlb.") {
 			delete(resources.Unified, file)
 		}
 	}

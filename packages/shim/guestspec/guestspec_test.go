@@ -81,7 +81,7 @@ func TestWhatAGuestCannotDoIsRefusedByName(t *testing.T) {
 func TestLimitsOnTheHostsHardwareStayOutOfTheGuest(t *testing.T) {
 	limits := &specs.LinuxResources{
 		CPU: &specs.LinuxCPU{Cpus: "40-43", Quota: new(int64(5))}, HugepageLimits: []specs.LinuxHugepageLimit{{Pagesize: "2MB"}},
-		Unified: map[string]string{"memory.swap.max": "0", "memory.oom.group": "1"},
+		Unified: map[string]string{"cpuset.cpus": "40", "memory.swap.max": "0", "memory.oom.group": "1"},
 	}
 	Resources(limits)
 	if limits.CPU.Cpus != "" || limits.CPU.Quota == nil || limits.HugepageLimits != nil || fmt.Sprint(limits.Unified) != "map[memory.oom.group:1]" {
