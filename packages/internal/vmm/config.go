@@ -129,7 +129,7 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 		add("-option-rom", "pvh.bin")
 		add("-incoming", "defer")
 	} else {
-		add("-kernel", c.kernel())
+		add("-kernel", "%s", c.kernel())
 		add("-append", "%s", kernelArguments())
 	}
 	// A guest is saved stopped, and its copies must run.
