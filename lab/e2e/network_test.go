@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -117,5 +118,17 @@ func TestAVFThatReceivesNothingDoesNotInterruptItsGuest(t *testing.T) {
 	line := startPods(t, 1, 64, "sleep 3; count() { set -- $(grep eth0-rx /proc/interrupts); echo $2; }; echo $(count; sleep 5; count)")[0].Line
 	if before, after, found := strings.Cut(line, " "); !found || before != after {
 		t.Errorf("the receive interrupts, counted five seconds apart, are %q", line)
+	}
+}
+
+func TestAPacketInterruptsItsGuestOnce(t *testing.T) {
+	freshNode(t, usual)
+	// The driver's watchdog runs between the pings. The counters are read in such an order that a stray packet fails nothing.
+	line := startPods(t, 1, 64, `interrupts() { set -- $(grep eth0-rx /proc/interrupts); echo $2; }
+		packets() { cat /sys/class/net/eth0/statistics/rx_packets; }
+		before=$((-$(packets) + $(interrupts)))
+		ping -c 4 -i 3 -W 120 198.18.0.1 >/dev/null && echo $(($(interrupts) - $(packets) - before))`)[0].Line
+	if spare, err := strconv.Atoi(line); err != nil || spare > 0 {
+		t.Errorf("the receive interrupts outnumber the packets by %q", line)
 	}
 }

@@ -118,7 +118,8 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 		arguments = append(arguments, option, fmt.Sprintf(format, values...))
 	}
 	add("-machine", "q35,accel=kvm,memory-backend=ram,smm=off,sata=off,smbus=off,i8042=off,pit=off,pic=off")
-	add("-cpu", "host,pmu=off")
+	// With TSC_ADJUST, an idle guest would leave each second to see whether firmware has changed it.
+	add("-cpu", "host,pmu=off,tsc-adjust=off")
 	add("-smp", "%d", c.VCPUs)
 	add("-global", "apic-common.vapic=off")
 	add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny")
