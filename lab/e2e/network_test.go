@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -121,14 +120,17 @@ func TestAVFThatReceivesNothingDoesNotInterruptItsGuest(t *testing.T) {
 	}
 }
 
-func TestAPacketInterruptsItsGuestOnce(t *testing.T) {
+func TestTheWatchdogDoesNotInterruptForAPacketThatHasBeenReceived(t *testing.T) {
 	freshNode(t, usual)
-	// The driver's watchdog runs between the pings. The counters are read in such an order that a stray packet fails nothing.
+	// Each pause has a run of the watchdog. One in which a stray packet arrives says nothing, and is repeated.
 	line := startPods(t, 1, 64, `interrupts() { set -- $(grep eth0-rx /proc/interrupts); echo $2; }
 		packets() { cat /sys/class/net/eth0/statistics/rx_packets; }
-		before=$((-$(packets) + $(interrupts)))
-		ping -c 4 -i 3 -W 120 198.18.0.1 >/dev/null && echo $(($(interrupts) - $(packets) - before))`)[0].Line
-	if spare, err := strconv.Atoi(line); err != nil || spare > 0 {
-		t.Errorf("the receive interrupts outnumber the packets by %q", line)
-	}
+		spare=
+		until [ $(echo $spare | wc -w) = 3 ]; do
+			ping -c 1 -W 120 198.18.0.1 >/dev/null; received=$(packets); sleep 0.2
+			before=$(interrupts); sleep 2.5; after=$(interrupts)
+			[ $(packets) != $received ] || spare="$spare $((after - before))"
+		done
+		echo $spare`)[0].Line
+	expectEqual(t, "interrupts in the pauses after three packets", line, "0 0 0")
 }
