@@ -109,12 +109,15 @@ func TestAPodWhoseVFNeverGetsACarrierFailsAndTheErrorSaysWhy(t *testing.T) {
 	expectText(t, eventually(t, `"error"`, "cat /tmp/late.json"), "stage network", "no carrier")
 }
 
+// defineInterrupts gives a pod's script the function interrupts, which counts those of its VF's receive queue.
+const defineInterrupts = "interrupts() { set -- $(grep eth0-rx /proc/interrupts); echo $2; }\n"
+
 func TestAVFThatReceivesNothingDoesNotInterruptItsGuest(t *testing.T) {
 	freshNode(t, usual)
 	// Nothing else is on this VLAN.
 	useNetwork(t, object{"vlan": 77})
 	// The driver's watchdog runs every two seconds.
-	line := startPods(t, 1, 64, "sleep 3; count() { set -- $(grep eth0-rx /proc/interrupts); echo $2; }; echo $(count; sleep 5; count)")[0].Line
+	line := startPods(t, 1, 64, defineInterrupts+"sleep 3; echo $(interrupts; sleep 5; interrupts)")[0].Line
 	if before, after, found := strings.Cut(line, " "); !found || before != after {
 		t.Errorf("the receive interrupts, counted five seconds apart, are %q", line)
 	}
@@ -123,11 +126,11 @@ func TestAVFThatReceivesNothingDoesNotInterruptItsGuest(t *testing.T) {
 func TestTheWatchdogDoesNotInterruptForAPacketThatHasBeenReceived(t *testing.T) {
 	freshNode(t, usual)
 	// Each pause has a run of the watchdog. One in which a stray packet arrives says nothing, and is repeated.
-	line := startPods(t, 1, 64, `interrupts() { set -- $(grep eth0-rx /proc/interrupts); echo $2; }
-		packets() { cat /sys/class/net/eth0/statistics/rx_packets; }
+	line := startPods(t, 1, 64, defineInterrupts+`packets() { cat /sys/class/net/eth0/statistics/rx_packets; }
 		spare=
 		until [ $(echo $spare | wc -w) = 3 ]; do
-			ping -c 1 -W 120 198.18.0.1 >/dev/null; received=$(packets); sleep 0.2
+			ping -c 1 -W 120 198.18.0.1 >/dev/null || break
+			received=$(packets); sleep 0.2
 			before=$(interrupts); sleep 2.5; after=$(interrupts)
 			[ $(packets) != $received ] || spare="$spare $((after - before))"
 		done
