@@ -20,9 +20,12 @@ type Queue struct {
 
 	mu sync.Mutex
 	// turns has the oldest first.
-	turns   []turn
-	waiting []*waiter
-	// stall runs while some wait. It takes one turn at a time, or a node that is merely slow would lose its limit.
+	turns []turn
+	// overtaken is how many of the oldest turns have made room for another. It stays within the limit,
+	// or a node that is merely slow would take on ever more starts, until they all timed out.
+	overtaken int
+	waiting   []*waiter
+	// stall runs while some wait, and one more may overtake.
 	stall *time.Timer
 }
 
@@ -38,7 +41,7 @@ type waiter struct {
 }
 
 // New returns a queue with so many turns at once. A turn lapses after longest.
-// The oldest lapses sooner, if the queue has stood still for a tenth of that.
+// Each time that the queue has stood still for a tenth of that, one more goes, up to twice the limit.
 func New(limit int, longest time.Duration) *Queue {
 	return &Queue{limit: limit, longest: longest, closed: make(chan struct{})}
 }
@@ -85,15 +88,17 @@ func (q *Queue) End(id string) {
 // Close sends away all who wait. Call it once.
 func (q *Queue) Close() { close(q.closed) }
 
-// Counts returns how many have a turn, and how many wait for one.
+// Counts returns how many have a turn and are not overtaken, and how many wait for one.
 func (q *Queue) Counts() (running, waiting int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return len(q.turns), len(q.waiting)
+	return q.running(), len(q.waiting)
 }
 
 // Limit returns how many may have a turn at once.
 func (q *Queue) Limit() int { return q.limit }
+
+func (q *Queue) running() int { return len(q.turns) - q.overtaken }
 
 func (q *Queue) turnOf(id string) int {
 	return slices.IndexFunc(q.turns, func(t turn) bool { return t.id == id })
@@ -103,6 +108,9 @@ func (q *Queue) end(id string) {
 	if i := q.turnOf(id); i >= 0 {
 		q.turns[i].lapse.Stop()
 		q.turns = slices.Delete(q.turns, i, i+1)
+		if i < q.overtaken {
+			q.overtaken--
+		}
 		q.stopStall()
 		q.advance()
 	}
@@ -111,7 +119,7 @@ func (q *Queue) end(id string) {
 func (q *Queue) advance() {
 	q.waiting = slices.DeleteFunc(q.waiting, func(w *waiter) bool {
 		if q.turnOf(w.id) < 0 {
-			if len(q.turns) >= q.limit {
+			if q.running() >= q.limit {
 				return false
 			}
 			q.turns = append(q.turns, turn{w.id, time.AfterFunc(q.longest, func() { q.End(w.id) })})
@@ -121,10 +129,24 @@ func (q *Queue) advance() {
 	})
 	if len(q.waiting) == 0 {
 		q.stopStall()
-	} else if q.stall == nil {
-		oldest := q.turns[0].id
-		q.stall = time.AfterFunc(q.longest/10, func() { q.End(oldest) })
+	} else if q.stall == nil && q.overtaken < q.limit {
+		q.startStall()
 	}
+}
+
+func (q *Queue) startStall() {
+	var stall *time.Timer
+	stall = time.AfterFunc(q.longest/10, func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		// The queue may have moved while this waited for the lock.
+		if q.stall == stall {
+			q.stall = nil
+			q.overtaken++
+			q.advance()
+		}
+	})
+	q.stall = stall
 }
 
 func (q *Queue) stopStall() {

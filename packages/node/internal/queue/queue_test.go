@@ -91,6 +91,22 @@ func TestAQueueThatStandsStillLetsOneMoreGoAtATime(t *testing.T) {
 	})
 }
 
+func TestASlowNodeNeverHasMoreThanTwiceItsLimitUnderWay(t *testing.T) {
+	inLine(t, 1, func(l line) {
+		for i, id := range []string{"slow", "slow too", "c", "d"} {
+			l.join(id, time.Duration(i))
+		}
+		time.Sleep(30 * time.Second)
+		l.expect("slow", "slow too")
+		l.End("slow too")
+		l.expect("c")
+		l.End("slow")
+		l.expect()
+		time.Sleep(6 * time.Second)
+		l.expect("d")
+	})
+}
+
 func TestATurnThatNobodyEndsLapses(t *testing.T) {
 	inLine(t, 1, func(l line) {
 		l.join("stuck", 1)
