@@ -9,12 +9,12 @@ products:
       HDD_1: fastiov.raw
       HDD_2: fastiov-lab.tar
 
+# A machine's settings override a job's.
 machines:
   sriov:
     backend: qemu
     settings:
       WORKER_CLASS: qemu_x86_64
-      QEMUCPUS: '2'
       UEFI_PFLASH_CODE: /usr/share/OVMF/OVMF_CODE_4M.fd
       UEFI_PFLASH_VARS: /usr/share/OVMF/OVMF_VARS_4M.fd
 
@@ -26,6 +26,7 @@ job_templates:
       PFS: '1'
       PODS: '3'
       QEMURAM: '2048'
+      QEMUCPUS: '2'
   pods-200:
     product: fastiov
     machine: sriov
