@@ -93,6 +93,7 @@ func TestTheJSONHasItsDocumentedShape(t *testing.T) {
 	r.expect("pods --json", 0, `[{"sandbox_id":"db12","name":"web","namespace":"shop","memory_bytes":0,"vcpus":0,"numa_node":0,`+
 		`"shim_pid":0,"vmm_pid":0,"devices":["0000:01:10.0"]}]`)
 	r.expect("timeline --json", 0, `[{"sandbox_id":"db12","name":"web","stages":[{"stage":"cni","start_ns":1,"end_ns":2}]},{"sandbox_id":"ff34","name":"","stages":[]}]`)
+	r.expect("timeline --trace", 0, `"name":"cni","ph":"X"`)
 	r.expect("check --json", 0, `[{"name":"config","ok":true,"detail":"the defaults are in force"},`)
 	r.state.Pods, r.state.Sandboxes = nil, nil
 	r.expect("timeline --json", 0, "[]")
