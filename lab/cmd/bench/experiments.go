@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -82,7 +83,7 @@ var experiments = []experiment{
 	{"tail", "and to its slowest pods?", 8, cross("no-net fastiov", usual)},
 	{"quick", "and to a burst that a small machine holds?", 6, cross("no-net fastiov vanilla", halfBurst)},
 	{"ablation", "what does each part of the fast path give?", 3,
-		cross("fastiov no-L no-S no-A whole-map open-reset no-template no-D vanilla", usual)},
+		cross("fastiov no-A open-reset no-L whole-map no-S no-template no-D vanilla", usual)},
 	{"baselines", "and what do the alternatives?", 3, cross("fastiov stock rebind vanilla prezero-10 prezero-50 prezero-100", usual)},
 	{"dirty", "and if no page has been zeroed yet?", 3, cross("stock fastiov", usualDirty, touchDirty)},
 	{"churn", "and if a full node's pods are replaced without pause?", 3, cross("stock fastiov", usualChurn)},
@@ -109,6 +110,28 @@ func chooseExperiments(full bool, only string) ([]experiment, error) {
 		names = append(names, e.name)
 	}
 	return nil, fmt.Errorf("there is no experiment named %q; accepted: %s", only, strings.Join(names, ", "))
+}
+
+// withVariants gives the experiment's loads to other variants, whose names have commas between them.
+func (e experiment) withVariants(list string) (experiment, error) {
+	names := strings.Split(list, ",")
+	var loads []load
+	for _, t := range e.trials {
+		if !slices.Contains(loads, t.load) {
+			loads = append(loads, t.load)
+		}
+	}
+	for _, name := range names {
+		v, known := variants[name]
+		if !known {
+			return e, fmt.Errorf("there is no variant named %q; accepted: %s", name, strings.Join(slices.Sorted(maps.Keys(variants)), ", "))
+		}
+		if v.noNetwork && slices.ContainsFunc(loads, func(l load) bool { return l.isFunction() || l.isMeter() }) {
+			return e, fmt.Errorf("the experiment %s needs a network, and %s has none", e.name, name)
+		}
+	}
+	e.trials = cross(strings.Join(names, " "), loads...)
+	return e, nil
 }
 
 // needs returns the most pods, and the most guest memory, of any one trial.

@@ -19,6 +19,7 @@ type options struct {
 	full         bool
 	only, commit string
 	model        string
+	variants     string
 	rounds       int
 	remote       remote
 }
@@ -27,6 +28,7 @@ func main() {
 	var o options
 	flag.BoolVar(&o.full, "full", false, "run every experiment")
 	flag.StringVar(&o.only, "only", "", "run this `experiment` alone")
+	flag.StringVar(&o.variants, "variants", "", "these `variants`, with commas between them, in place of the experiment's own")
 	flag.IntVar(&o.rounds, "rounds", 0, "rounds of each experiment, in place of its own number")
 	flag.StringVar(&o.commit, "commit", "", "the commit to record")
 	flag.StringVar(&o.model, "model", "", "a `file` with the weights of microsoft/resnet-50, in place of a download")
@@ -34,7 +36,7 @@ func main() {
 	flag.StringVar(&o.remote.sshConfig, "ssh-config", "", "with --node: a `file` for ssh -F")
 	flag.TextVar(&o.remote.peer, "peer", netip.Addr{}, "with --node: this machine's `address` on the pods' network")
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := run(ctx, o)
 	stop()
 	if err != nil {
@@ -54,6 +56,12 @@ func run(ctx context.Context, o options) error {
 		return errors.New("--rounds must be at least 1")
 	case (o.remote.destination != "") != o.remote.peer.IsValid():
 		return errors.New("--node and --peer go together")
+	case o.variants != "" && len(chosen) > 1:
+		return errors.New("--variants is for one experiment, and --full runs all")
+	case o.variants != "":
+		if chosen[0], err = chosen[0].withVariants(o.variants); err != nil {
+			return err
+		}
 	}
 	open := openLab
 	if o.remote.destination != "" {
@@ -73,10 +81,7 @@ func run(ctx context.Context, o options) error {
 		}
 		// Saved after each, and after a failure, as all of them take hours.
 		all, report.Machine, report.Runs = append(all, bursts...), cmp.Or(facts, report.Machine), append(report.Runs, summarise(bursts)...)
-		if err = errors.Join(err, saveJSON("results.json", report), saveJSON("samples.json", all)); err == nil {
-			err = drawPlots(e.name, bursts)
-		}
-		if err != nil {
+		if err = errors.Join(err, saveJSON("results.json", report), saveJSON("samples.json", all), drawPlots(e.name, bursts)); err != nil {
 			return fmt.Errorf("experiment %s: %w", e.name, err)
 		}
 	}

@@ -20,9 +20,9 @@ const (
 	iperfPort   = 15201
 )
 
-func (t trial) isFunction() bool { return functions.All[t.Workload].Run != nil }
+func (l load) isFunction() bool { return functions.All[l.Workload].Run != nil }
 
-func (t trial) isMeter() bool { return meters[t.Workload].line != nil }
+func (l load) isMeter() bool { return meters[l.Workload].line != nil }
 
 // serve gives the node the workloads' image and starts their servers on the peer, if the trials have such workloads.
 func (b *bench) serve(ctx context.Context, trials []trial, modelPath string) (stop func(), err error) {

@@ -11,14 +11,19 @@ import (
 	"fastiov/lab/node"
 )
 
-// drawPlots writes the plots that suit an experiment.
+// drawPlots writes the plots that suit an experiment, of such bursts as it has finished.
 func drawPlots(name string, all []measurement) error {
 	runs := summarise(all)
+	if name == "scale" {
+		runs = slices.DeleteFunc(runs, func(run summary) bool { return run.load != fullNode })
+	}
+	if len(runs) == 0 {
+		return nil
+	}
 	switch name {
 	case "burst":
 		return errors.Join(save("timeline.svg", drawTimelines(all, "stock", "fastiov")), save("burst-cdf.svg", drawCDFs(runs, all)))
 	case "scale":
-		runs = slices.DeleteFunc(runs, func(run summary) bool { return run.load != fullNode })
 		return save("scale-cdf.svg", drawCDFs(runs, all))
 	case "concurrency":
 		return save("concurrency.svg", drawSweep(runs, "pods in the burst", func(l load) int { return l.Pods }))
@@ -66,6 +71,9 @@ func drawMeans(title, axis string, runs []summary, of func(summary) statistics) 
 	var rows []plot.Row
 	for _, run := range runs {
 		row := plot.Row{Label: run.Variant, Note: fmt.Sprintf("%.1f", of(run).Mean), Spans: []plot.Span{{To: of(run).Mean}}}
+		if included := variants[run.Variant].includes; included != "" {
+			row.Label = included + " and " + row.Label
+		}
 		if slices.ContainsFunc(runs, func(other summary) bool { return other.load != run.load }) {
 			row.Label += ", " + run.String()
 		}
@@ -99,6 +107,9 @@ func drawTimelines(all []measurement, variants ...string) string {
 	var rows []plot.Row
 	for _, variant := range variants {
 		bursts := slices.DeleteFunc(slices.Clone(all), func(m measurement) bool { return m.Variant != variant })
+		if len(bursts) == 0 {
+			continue
+		}
 		meanOf := func(m measurement) float64 { return summariseTrial(m.trial, []measurement{m}).Ready.Mean }
 		slices.SortFunc(bursts, func(a, b measurement) int { return cmp.Compare(meanOf(a), meanOf(b)) })
 		if pods := podRows(bursts[len(bursts)/2]); len(pods) > 0 {

@@ -10,6 +10,8 @@ type variant struct {
 	rebind bool
 	// prezeroed is the percentage of the pods' pages that are zeroed beforehand, though D is off.
 	prezeroed int
+	// includes names the variant whose switch this one has off too, and so is to be compared with.
+	includes string
 }
 
 var (
@@ -23,8 +25,8 @@ var variants = map[string]variant{
 	"vanilla":     {settings: vanilla},
 	"stock":       {settings: stock},
 	"rebind":      {settings: stock, rebind: true},
-	"no-L":        {settings: node.Settings{SharedDeviceSet: true, ResetAtOpen: true}},
-	"no-S":        {settings: node.Settings{MapImage: true, WholeMap: true}},
+	"no-L":        {settings: node.Settings{SharedDeviceSet: true, ResetAtOpen: true}, includes: "open-reset"},
+	"no-S":        {settings: node.Settings{MapImage: true, WholeMap: true}, includes: "whole-map"},
 	"no-D":        {settings: node.Settings{EagerZeroing: true}},
 	"no-A":        {settings: node.Settings{SynchronousDriver: true}},
 	"whole-map":   {settings: node.Settings{WholeMap: true}},
