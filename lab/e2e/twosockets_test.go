@@ -41,4 +41,7 @@ func TestAnUnconfiguredNodeWithTwoSocketsAndTwoPFs(t *testing.T) {
 		expectEqual(t, "free VFs", number(t, "fastiovctl vfs | grep -cw free"), 2*vfsOfOnePF)
 		startPods(t, 1, 64, node.PingPeer)
 	})
+
+	t.Run("is managed over a VLAN on a bond of its PFs", testBondAndVLAN)
+	t.Run("takes node.toml from its boot disk and then from a URL", testDelivery)
 }

@@ -6,6 +6,7 @@ import (
 	"runtime"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 )
 
@@ -32,6 +33,29 @@ func startInNewNetwork(cmd *exec.Cmd, pfs int) error {
 			done <- err
 		} else {
 			done <- cmd.Start()
+		}
+	}()
+	return <-done
+}
+
+// AsPeer calls open in the lab's network namespace. The sockets that it makes stay there.
+func (l *Lab) AsPeer(open func() error) error {
+	qemu, running := l.qemu()
+	if !running {
+		return ErrDown
+	}
+	namespace, err := netns.GetFromPid(qemu.pid)
+	if err != nil {
+		return fmt.Errorf("opening the lab's network namespace: %w", err)
+	}
+	defer func() { _ = namespace.Close() }()
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread() // Never unlocked, as above.
+		if err := netns.Set(namespace); err != nil {
+			done <- fmt.Errorf("joining the lab's network namespace: %w", err)
+		} else {
+			done <- open()
 		}
 	}()
 	return <-done

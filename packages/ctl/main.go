@@ -1,10 +1,11 @@
-// Command fastiovctl shows the state of a FastIOV node, and what is wrong with it.
+// Command fastiovctl configures a FastIOV node, and shows its state and what is wrong with it.
 package main
 
 import (
 	"os"
 
 	"fastiov/packages/ctl/internal/command"
+	"fastiov/packages/ctl/internal/services"
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/nodeapi"
@@ -16,6 +17,7 @@ func main() {
 	node := command.Node{
 		Dial: nodeapi.Dial, Host: device.Local(), Timeline: timeline.Of, Templates: template.Local(),
 		ConfigPath: config.Path, LastGoodPath: config.LastGoodPath, OSRelease: "/etc/os-release",
+		System: services.Local(), Credentials: os.Getenv("CREDENTIALS_DIRECTORY"), Stdin: os.Stdin,
 	}
 	os.Exit(node.Run(os.Args[1:], os.Stdout, os.Stderr))
 }

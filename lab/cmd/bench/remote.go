@@ -66,8 +66,8 @@ func (r remote) open(ctx context.Context, _ experiment) (s *site, err error) {
 		s.send(ctx, "out/lab-extension/usr/bin/labtool", "install -m 755 /dev/stdin "+remoteFolder+"/labtool"),
 		s.send(ctx, "out/lab-extension/usr/share/fastiov-lab/images/busybox.tar", importImage))
 	if err == nil {
-		// The comment keeps a node with no file from being taken for the lab.
-		s.Config, err = s.Run(ctx, "echo '#'; [ ! -e /etc/fastiov/node.toml ] || fastiovctl config check /etc/fastiov/node.toml", nil)
+		// The comment keeps a node with no file from being taken for the lab. The last good file is plain UTF-8, with its passwords.
+		s.Config, err = s.Run(ctx, "echo '#'; [ ! -e /etc/fastiov/node.toml ] || cat /var/lib/fastiov/last-good.toml", nil)
 	}
 	if err == nil {
 		s.facts.Cores, err = node.Decode[int](ctx, s.Node, "nproc", nil)

@@ -11,6 +11,8 @@ import (
 )
 
 const (
+	// Version is that of the file's format. Keys may be added within one version.
+	Version = 1
 	// MinGuestMemory is the size of the smallest guest.
 	MinGuestMemory = 64 * spelling.MiB
 	// MaxVCPUs is the guest kernel's NR_CPUS.
@@ -29,6 +31,7 @@ type Config struct {
 	ConcurrentStarts int
 	// With no Pools, each SR-IOV PF gets one with all its VFs.
 	Pools []Pool
+	Host  Host
 }
 
 // Timeouts bound the node's waits: Start a guest's boot, and Call all the others.
@@ -88,7 +91,9 @@ func Default() Config {
 
 // String writes every setting out, as a node.toml that means the same.
 func (c Config) String() string {
-	text := fmt.Sprintf(`[fast_path]
+	text := fmt.Sprintf(`version = %d
+
+[fast_path]
 skip_image_map = %t
 decoupled_zeroing = %t
 map_on_demand = %t
@@ -108,7 +113,7 @@ huge_pages = %q
 default_memory = %q
 default_vcpus = %d
 memory_allowance = %q
-`, c.FastPath.SkipImageMap, c.FastPath.DecoupledZeroing, c.FastPath.MapOnDemand,
+`, Version, c.FastPath.SkipImageMap, c.FastPath.DecoupledZeroing, c.FastPath.MapOnDemand,
 		c.FastPath.AsyncDriver, c.FastPath.IdleReset, c.FastPath.GuestTemplates, c.FastPath.LongTurns,
 		c.Timeouts.Start, c.Timeouts.Call, c.HugePages,
 		spelling.FormatSize(c.Guest.DefaultMemory), c.Guest.DefaultVCPUs, spelling.FormatSize(c.Guest.MemoryAllowance))
@@ -121,8 +126,14 @@ memory_allowance = %q
 			text += fmt.Sprintf("vfs = %d\n", pool.VFs)
 		}
 	}
+	if host := c.Host.String(); host != "" {
+		text += "\n" + host
+	}
 	return text
 }
 
-// Digest is the same for two configurations that mean the same.
-func (c Config) Digest() string { return fmt.Sprintf("%x", sha256.Sum256([]byte(c.String()))) }
+// Digest is the same for two configurations that mean the same to the node daemon.
+func (c Config) Digest() string {
+	c.Host = Host{}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(c.String())))
+}

@@ -14,6 +14,8 @@ import (
 )
 
 const everyKey = `# Zürich, rack 4
+version = 1
+
 [fast_path]
 skip_image_map = false
 decoupled_zeroing = true
@@ -45,7 +47,45 @@ vfs = 4
 
 [[pool]]
 pf = "3B:00.1"
+
+[node]
+hostname = "Node1.Example.com."
+config_url = "https://me:hunter2@config.example.com/nodes/1.toml?rack=4"
+
+[management]
+ports = ["eno1", "02-AB-00-00-00-01", "3B:00.0"]
+bond_mode = "LACP"
+vlan = 100
+mtu = 9000
+addresses = ["192.0.2.10/24", "2001:DB8:0::a/64"]
+gateways = "192.0.2.1, fe80::1"
+dns = "192.0.2.53 192.0.2.54"
+
+[ssh]
+authorized_keys = """
+  # The operators
+  ` + aKey + `
+  restrict ` + aKey + `
+"""
+
+[time]
+servers = ["ntp.example.com", "2001:db8::123"]
+
+[proxy]
+url = "me:hunter2%40@proxy.example.com:3128/"
+bypass = ["*.example.com", "10.0.0.0/8", "build:8080"]
+
+[[registry]]
+host = "https://registry.example.com:5000/"
+mirrors = ["mirror.example.com", "http://[2001:db8::5]:5000/v2/cache/"]
+username = "node"
+password = ' hunter2\"'
+
+[[registry]]
+host = "http://lab"
 `
+
+const aKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA laptop"
 
 var everySetting = Config{
 	FastPath:         nodeapi.FastPath{DecoupledZeroing: true},
@@ -54,6 +94,20 @@ var everySetting = Config{
 	Guest:            Guest{1 << 30, 2, 32 << 20},
 	ConcurrentStarts: 12,
 	Pools:            []Pool{{"front", "enp1s0f0", 4}, {"0000:3b:00.1", "0000:3b:00.1", 0}},
+	Host: Host{
+		Node: Identity{"node1.example.com", "https://me:hunter2@config.example.com/nodes/1.toml?rack=4"},
+		Management: Management{
+			[]string{"eno1", "02:ab:00:00:00:01", "0000:3b:00.0"}, "802.3ad", 100, 9000,
+			[]string{"192.0.2.10/24", "2001:db8::a/64"}, []string{"192.0.2.1", "fe80::1"}, []string{"192.0.2.53", "192.0.2.54"},
+		},
+		SSH:   SSH{[]string{aKey, "restrict " + aKey}},
+		Time:  Time{[]string{"ntp.example.com", "2001:db8::123"}},
+		Proxy: Proxy{"http://me:hunter2%40@proxy.example.com:3128", []string{".example.com", "10.0.0.0/8", "build:8080"}},
+		Registries: []Registry{
+			{"registry.example.com:5000", []string{"https://mirror.example.com", "http://[2001:db8::5]:5000/v2/cache"}, "node", ` hunter2\"`},
+			{Host: "http://lab"},
+		},
+	},
 }
 
 func TestEveryKeyIsReadHoweverTheFileWasSaved(t *testing.T) {

@@ -3,8 +3,10 @@ package config
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"fastiov/packages/internal/spelling"
 )
@@ -14,6 +16,10 @@ type key struct {
 	name    string
 	accepts string
 	set     func(value any) bool
+	// split makes the key a list. It cuts a string into values, and set gets each in turn.
+	split func(text string) []string
+	// secret keeps a value that may hold a password out of errors, which reach the journal.
+	secret bool
 }
 
 // table is one [section] of the file.
@@ -22,11 +28,15 @@ type table struct {
 	keys []key
 }
 
-const poolTable = "pool"
+// The tables that a file may have several of.
+const (
+	poolTable     = "pool"
+	registryTable = "registry"
+)
 
-// tables binds the file's keys to c, and those of a [[pool]] to pool.
-func tables(c *Config, pool *Pool) []table {
-	return []table{
+// tables binds the file's keys to c, and those of a [[pool]] and a [[registry]] to the other two.
+func tables(c *Config, pool *Pool, registry *Registry) []table {
+	return append([]table{
 		{"fast_path", []key{
 			switchKey("skip_image_map", &c.FastPath.SkipImageMap),
 			switchKey("decoupled_zeroing", &c.FastPath.DecoupledZeroing),
@@ -45,7 +55,7 @@ func tables(c *Config, pool *Pool) []table {
 		}},
 		{"admission", []key{countKey("concurrent_starts", &c.ConcurrentStarts, 65535)}},
 		{poolTable, poolKeys(pool)},
-	}
+	}, hostTables(&c.Host, registry)...)
 }
 
 var (
@@ -73,22 +83,24 @@ func poolKeys(pool *Pool) []key {
 }
 
 func switchKey(name string, to *bool) key {
-	return key{name, "true or false, without quotes", func(value any) (ok bool) {
+	return key{name: name, accepts: "true or false, without quotes", set: func(value any) (ok bool) {
 		*to, ok = value.(bool)
 		return ok
 	}}
 }
 
-func countKey(name string, to *int, most int64) key {
-	return key{name, fmt.Sprintf("a whole number from 1 to %d, without quotes", most), func(value any) bool {
+func countKey(name string, to *int, most int64) key { return numberKey(name, to, 1, most) }
+
+func numberKey(name string, to *int, least, most int64) key {
+	return key{name: name, accepts: fmt.Sprintf("a whole number from %d to %d, without quotes", least, most), set: func(value any) bool {
 		number, ok := value.(int64)
 		*to = int(number)
-		return ok && number >= 1 && number <= most
+		return ok && number >= least && number <= most
 	}}
 }
 
 func textKey(name, accepts string, set func(text string) bool) key {
-	return key{name, accepts, func(value any) bool {
+	return key{name: name, accepts: accepts, set: func(value any) bool {
 		// Zero needs no unit, and so no quotes.
 		if value == int64(0) {
 			value = "0"
@@ -96,6 +108,45 @@ func textKey(name, accepts string, set func(text string) bool) key {
 		text, ok := value.(string)
 		return ok && set(strings.TrimSpace(text))
 	}}
+}
+
+// speller checks a value, and returns its one spelling.
+type speller func(text string) (spelled string, ok bool)
+
+func spelledKey(name, accepts string, to *string, spell speller) key {
+	return textKey(name, accepts, func(text string) (ok bool) {
+		*to, ok = spell(text)
+		return ok
+	})
+}
+
+func listKey(name, accepts string, to *[]string, split func(string) []string, spell speller) key {
+	k := textKey(name, accepts, func(text string) bool {
+		text, ok := spell(text)
+		if ok && !slices.Contains(*to, text) {
+			*to = append(*to, text)
+		}
+		return ok
+	})
+	k.split = split
+	return k
+}
+
+func words(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+}
+
+// verbatimKey keeps every byte, as a password needs. Some registries take a whole JSON key as one.
+func verbatimKey(name string, to *string) key {
+	return key{name: name, accepts: "text of up to 16 KiB, in quotes; single quotes keep a backslash as it is", set: func(value any) (ok bool) {
+		*to, ok = value.(string)
+		return ok && len(*to) <= 16<<10
+	}}
+}
+
+func secret(k key) key {
+	k.secret = true
+	return k
 }
 
 func sizeKey(name string, to *int64, least int64) key {

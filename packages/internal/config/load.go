@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -22,19 +21,24 @@ const (
 
 // Load reads a file. Its error lists the mistakes, one on each line.
 func Load(path string) (Config, error) {
-	file, err := os.Open(path)
+	text, err := ReadFile(path)
 	if err != nil {
 		return Config{}, err
-	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if err != nil {
-		return Config{}, err
-	}
-	if len(text) > maxFileSize {
-		return Config{}, fmt.Errorf("%s: larger than 1 MiB, which no node.toml is", path)
 	}
 	return Parse(path, text)
+}
+
+// Read returns the text of a node.toml or, if it is too large, just enough for Parse to refuse it.
+func Read(from io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(from, maxFileSize+1)) }
+
+// ReadFile is Read for a file.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return Read(file)
 }
 
 // InForce returns the configuration to run with. If the file at path is refused, it says why, and
@@ -61,10 +65,16 @@ func Adopt(path, lastGoodPath string) Config {
 		slog.Error("the configuration is refused, and the last good one stays in force", "error", refused)
 		return c
 	}
-	if kept, err := os.ReadFile(lastGoodPath); err != nil || string(kept) != c.String() {
-		if err := atomicfile.Write(lastGoodPath, []byte(c.String())); err != nil {
-			slog.Warn("the configuration could not be kept as the last good one", "error", err)
-		}
+	if err := Keep(c, lastGoodPath); err != nil {
+		slog.Warn("the configuration could not be kept as the last good one", "error", err)
 	}
 	return c
+}
+
+// Keep makes c the last good configuration.
+func Keep(c Config, lastGoodPath string) error {
+	if kept, err := os.ReadFile(lastGoodPath); err == nil && string(kept) == c.String() {
+		return nil
+	}
+	return atomicfile.Write(lastGoodPath, []byte(c.String()))
 }

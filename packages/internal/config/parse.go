@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	maxMistakes = 20
+	maxMistakes   = 20
+	maxListLength = 256
 	// pasted is what a web page or a word processor puts in place of spaces and quotes.
 	pasted = "\u00a0\u202f“”„‘’"
 )
@@ -28,8 +29,9 @@ type mistake struct {
 
 type parser struct {
 	config Config
-	// pool is the [[pool]] that is being read.
+	// pool and registry are the ones that are being read.
 	pool     Pool
+	registry Registry
 	tables   []table
 	lines    lineIndex
 	mistakes []mistake
@@ -37,20 +39,21 @@ type parser struct {
 
 // Parse reads the text of a node.toml. file names it in errors.
 func Parse(file string, raw []byte) (Config, error) {
+	if len(raw) > maxFileSize {
+		return Config{}, fmt.Errorf("%s: larger than 1 MiB, which no node.toml is", file)
+	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", file, err)
 	}
 	p := &parser{config: Default()}
-	p.tables = tables(&p.config, &p.pool)
+	p.tables = tables(&p.config, &p.pool, &p.registry)
 	var document map[string]any
 	if err := toml.Unmarshal(text, &document); err != nil {
 		return Config{}, p.syntaxError(file, string(text), err)
 	}
 	p.lines = indexLines(text)
-	for _, name := range slices.Sorted(maps.Keys(document)) {
-		p.readSection(name, document[name])
-	}
+	p.readDocument(document)
 	if len(p.mistakes) == 0 {
 		return p.config, nil
 	}
@@ -65,6 +68,22 @@ func Parse(file string, raw []byte) (Config, error) {
 	return Config{}, errors.Join(errs...)
 }
 
+func (p *parser) readDocument(document map[string]any) {
+	// The keys of another version would only give misleading errors.
+	if version, given := document["version"]; given && version != int64(Version) {
+		p.refuse("version", "%s is refused; accepted: %d, without quotes, which is the format that this release reads", show(version), Version)
+		return
+	}
+	delete(document, "version")
+	for _, name := range slices.Sorted(maps.Keys(document)) {
+		p.readSection(name, document[name])
+	}
+	if len(p.mistakes) == 0 {
+		p.checkManagement()
+		p.checkProxy()
+	}
+}
+
 // syntaxError quotes the line. If that sets a known key, the cause is usually a value without quotes.
 func (p *parser) syntaxError(file, text string, err error) error {
 	decoding, ok := errors.AsType[*toml.DecodeError](err)
@@ -74,11 +93,17 @@ func (p *parser) syntaxError(file, text string, err error) error {
 	number, _ := decoding.Position()
 	lines := strings.Split(text, "\n")
 	line := strings.Trim(lines[min(number, len(lines))-1], " \t\r")
-	message := fmt.Sprintf("%s:%d: not valid TOML: %.200s, in %#.80q", file, number, strings.TrimPrefix(err.Error(), "toml: "), line)
 	name, _, _ := strings.Cut(line, "=")
-	switch owner, k, found := p.find(strings.TrimSpace(name)); {
+	owner, k, found := p.find(strings.TrimSpace(name))
+	message := fmt.Sprintf("%s:%d: not valid TOML", file, number)
+	if !k.secret && !strings.Contains(line, "@") && !strings.Contains(strings.ToLower(line), "pass") {
+		message += fmt.Sprintf(": %.200s, in %#.80q", strings.TrimPrefix(err.Error(), "toml: "), line)
+	}
+	switch {
 	case strings.ContainsRune(text, 0):
 		message += "; save the file as UTF-8"
+	case strings.ContainsRune(line, '\r'):
+		message += "; save the file with LF or CRLF line ends"
 	case strings.ContainsAny(line, pasted):
 		message += "; the line has a no-break space or a curly quote: type its spaces and quotes again"
 	case found:
@@ -101,6 +126,10 @@ func (p *parser) refuse(path, format string, args ...any) {
 }
 
 func (p *parser) refuseUnknown(path, name string, known []string) {
+	if name == "version" {
+		p.refuse(path, "this key belongs at the top of the file")
+		return
+	}
 	if owner, _, found := p.find(name); found {
 		p.refuse(path, "this key belongs under %s", header(owner))
 		return
@@ -108,8 +137,10 @@ func (p *parser) refuseUnknown(path, name string, known []string) {
 	p.refuse(path, "unknown key; %s", spelling.Suggest(name, known))
 }
 
+func repeats(tableName string) bool { return tableName == poolTable || tableName == registryTable }
+
 func header(name string) string {
-	if name == poolTable {
+	if repeats(name) {
 		return "[[" + name + "]]"
 	}
 	return "[" + name + "]"
@@ -124,11 +155,13 @@ func (p *parser) readSection(name string, value any) {
 	list, isList := value.([]any)
 	switch {
 	case i < 0:
-		p.refuseUnknown(name, name, known)
-	case name != poolTable:
+		p.refuseUnknown(name, name, append(known, "version"))
+	case !repeats(name):
 		p.readTable(name, p.tables[i], value)
 	case !isList:
-		p.refuse(name, "begin each pool with the line %s", header(name))
+		p.refuse(name, "begin each %s with the line %s", name, header(name))
+	case name == registryTable:
+		p.readRegistries(p.tables[i], list)
 	default:
 		p.readPools(p.tables[i], list)
 	}
@@ -145,8 +178,8 @@ func (p *parser) readTable(path string, t table, value any) bool {
 	var known []string
 	for _, k := range t.keys {
 		known = append(known, k.name)
-		if value, given := values[k.name]; given && !k.set(value) {
-			p.refuse(path+"."+k.name, "%s is refused; accepted: %s", show(value), k.accepts)
+		if value, given := values[k.name]; given {
+			p.readKey(path+"."+k.name, k, value)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
@@ -155,6 +188,42 @@ func (p *parser) readTable(path string, t table, value any) bool {
 		}
 	}
 	return len(p.mistakes) == before
+}
+
+func (p *parser) readKey(path string, k key, value any) {
+	values := k.values(value)
+	if len(values) > maxListLength {
+		p.refuse(path, "%d values are refused; accepted: up to %d", len(values), maxListLength)
+		return
+	}
+	for _, value := range values {
+		switch {
+		case k.set(value):
+		case k.secret:
+			p.refuse(path, "the value is refused; accepted: %s", k.accepts)
+		default:
+			p.refuse(path, "%s is refused; accepted: %s", show(value), k.accepts)
+		}
+	}
+}
+
+// values lets a list be written as one string too.
+func (k key) values(value any) (values []any) {
+	list, isList := value.([]any)
+	if !isList || k.split == nil {
+		list = []any{value}
+	}
+	for _, value := range list {
+		text, isText := value.(string)
+		if !isText || k.split == nil {
+			values = append(values, value)
+			continue
+		}
+		for _, part := range k.split(text) {
+			values = append(values, part)
+		}
+	}
+	return values
 }
 
 func (p *parser) readPools(t table, list []any) {

@@ -34,6 +34,9 @@ type Node struct {
 	// PoolProblems and MemoryProblems say where the node has less than its configuration asks for.
 	PoolProblems   []string `json:"pool_problems"`
 	MemoryProblems []string `json:"memory_problems"`
+	// PoolsWait and MemoryWaits are set if a reboot would end one of those problems.
+	PoolsWait   bool `json:"pools_wait"`
+	MemoryWaits bool `json:"memory_waits"`
 	// ConfigDigest identifies the configuration that the daemon runs with.
 	ConfigDigest string `json:"config_digest"`
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"fastiov/packages/ctl/internal/services"
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/nodeapi"
@@ -30,6 +31,10 @@ type Node struct {
 	Templates                           template.Store
 	Timeline                            func(sandboxID string) timeline.Record
 	ConfigPath, LastGoodPath, OSRelease string
+	System                              services.System
+	// Credentials is the folder of the systemd credentials that the command was given, or empty.
+	Credentials string
+	Stdin       io.Reader
 }
 
 // errReported ends a command that has said what is wrong in its output.
@@ -38,7 +43,7 @@ var errReported = errors.New("reported")
 // Run runs a command line, and returns its exit status.
 func (n Node) Run(args []string, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
-		Use: "fastiovctl", Short: "Show the state of a FastIOV node, and what is wrong with it",
+		Use: "fastiovctl", Short: "Configure a FastIOV node, and show its state and what is wrong with it",
 		Version: n.version(), SilenceErrors: true, SilenceUsage: true,
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 	}

@@ -9,9 +9,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"fastiov/packages/ctl/internal/services"
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device/devicetest"
 	"fastiov/packages/internal/nodeapi"
@@ -27,6 +29,9 @@ type rig struct {
 	machine    *devicetest.Machine
 	state      nodeapi.Node
 	reinstated string
+	// ran lists the commands that the node was given, and hostname is its name.
+	ran      []string
+	hostname string
 }
 
 func newRig(t *testing.T) *rig {
@@ -56,14 +61,29 @@ func newRig(t *testing.T) *rig {
 		Templates:  template.Store{Folder: folder},
 		Timeline:   func(id string) timeline.Record { return timeline.Record(filepath.Join(folder, id)) },
 		ConfigPath: filepath.Join(folder, "node.toml"), LastGoodPath: filepath.Join(folder, "good"), OSRelease: filepath.Join(folder, "os-release"),
+		Credentials: t.TempDir(),
+		System: services.System{
+			Root: folder, Run: r.run, RemoveLink: func(string) error { return nil },
+			SetHostname: func(name string) error { r.hostname = name; return nil },
+			Ports:       func() ([]services.Port, error) { return []services.Port{{Name: "eth1", MAC: "02:00:00:00:01:00"}}, nil },
+		},
 	}
 	r.write(r.OSRelease, "ID=fastiov\nIMAGE_VERSION=\"1.2\"\n")
 	r.Timeline("db12").Add(timeline.Span{Stage: "cni", Start: 1, End: 2})
 	return r
 }
 
+func (r *rig) run(_ context.Context, command ...string) error {
+	r.ran = append(r.ran, strings.Join(command, " "))
+	if slices.Contains(command, "fastiov-node") {
+		c, _ := config.InForce(r.ConfigPath, r.LastGoodPath)
+		r.state.ConfigDigest = c.Digest()
+	}
+	return nil
+}
+
 func (r *rig) write(path, text string) {
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
 		r.t.Fatal(err)
 	}
 }

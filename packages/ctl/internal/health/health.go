@@ -28,9 +28,14 @@ type Evidence struct {
 	ConfigPath string
 	Config     config.Config
 	ConfigErr  error
-	Node       nodeapi.Node
-	DaemonErr  error
-	Templates  template.Store
+	// HostApplied is what the system's services run with.
+	HostApplied config.Host
+	// AwaitsURL is set until this boot has fetched the node.toml of its URL.
+	AwaitsURL bool
+	PortsErr  error
+	Node      nodeapi.Node
+	DaemonErr error
+	Templates template.Store
 }
 
 // Checks returns the verdicts, causes before their effects.
@@ -68,9 +73,13 @@ func (e Evidence) config() Check {
 	switch {
 	case e.ConfigErr != nil:
 		return Check{"config", false, e.ConfigErr.Error() + "\nthe last good configuration stays in force"}
-	case e.DaemonErr == nil && e.Node.ConfigDigest != e.Config.Digest():
-		return Check{"config", true, e.ConfigPath + " has changed: `systemctl restart fastiov-pools fastiov-node` applies it"}
-	case e.Config.Digest() == config.Default().Digest():
+	case e.PortsErr != nil:
+		return Check{"config", false, e.ConfigPath + ": " + e.PortsErr.Error()}
+	case e.DaemonErr == nil && e.Node.ConfigDigest != e.Config.Digest(), e.HostApplied.String() != e.Config.Host.String():
+		return Check{"config", true, e.ConfigPath + " has changed: `fastiovctl config apply` applies it, or says what needs a reboot"}
+	case e.AwaitsURL:
+		return Check{"config", true, "node.toml has not come from its URL since the boot: see `journalctl -u fastiov-fetch-config`"}
+	case e.Config.String() == config.Default().String():
 		return Check{"config", true, "the defaults are in force"}
 	}
 	return Check{"config", true, e.ConfigPath + " is in force"}

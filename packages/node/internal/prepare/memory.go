@@ -10,8 +10,9 @@ import (
 // hostMemory is never reserved: a node that can't run sshd can't have its node.toml mended.
 const hostMemory = 512 * spelling.MiB
 
-// memory sets fastiovd's switch and sizes the huge page pools, and returns where that fell short.
-func (n Node) memory() (problems []string, err error) {
+// memory sets fastiovd's switch and sizes the huge page pools, and returns where that fell short,
+// and whether a reboot would do better.
+func (n Node) memory() (problems []string, waits bool, err error) {
 	report := func(format string, args ...any) { problems = append(problems, fmt.Sprintf(format, args...)) }
 	size := spelling.FormatSize
 	if err := n.Host.SetIdleZeroing(n.Config.FastPath.DecoupledZeroing); err != nil {
@@ -19,7 +20,7 @@ func (n Node) memory() (problems []string, err error) {
 	}
 	guests, err := n.Store.Guests.All()
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	booked := map[int]int64{}
 	for _, guest := range guests {
@@ -36,7 +37,7 @@ func (n Node) memory() (problems []string, err error) {
 	}
 	if total == 0 {
 		report("the kernel offers no 2 MiB huge pages")
-		return problems, nil
+		return problems, false, nil
 	}
 	pages := (n.Config.HugePages.Of(total) + device.HugePage - 1) / device.HugePage
 	if most := max(0, total-hostMemory) / device.HugePage; pages > most {
@@ -48,9 +49,9 @@ func (n Node) memory() (problems []string, err error) {
 	for i, share := range spread(pages, sizes) {
 		pool, want := pools[i], share*device.HugePage
 		if want < booked[pool.Node] {
-			report("NUMA node %d keeps %s of huge pages for its pods, and not %s: restart fastiov-pools when they have ended",
+			report("NUMA node %d keeps %s of huge pages for its pods, and not %s: run `fastiovctl config apply` when they have ended",
 				pool.Node, size(booked[pool.Node]), size(want))
-			want = booked[pool.Node]
+			want, waits = booked[pool.Node], true
 		}
 		if want == pool.Total {
 			continue
@@ -60,9 +61,10 @@ func (n Node) memory() (problems []string, err error) {
 		} else if got < want {
 			report("NUMA node %d gave %s of huge pages, of the %s asked for: its memory is in use or fragmented; reboot, or lower memory.huge_pages",
 				pool.Node, size(got), size(want))
+			waits = true
 		}
 	}
-	return problems, nil
+	return problems, waits, nil
 }
 
 // spread divides all the pages among nodes, in proportion to their sizes.

@@ -20,6 +20,8 @@ type job struct {
 	vfs      int
 	pool     state.Pool
 	problems []string
+	// waits is set if the PF keeps its VFs for its pods' sake.
+	waits bool
 }
 
 func (j *job) report(format string, args ...any) {
@@ -73,13 +75,14 @@ func (n Node) poolsOf(ctx context.Context, pfs []device.PF, inventory *state.Inv
 	}
 	all.Wait()
 
-	inventory.Pools, inventory.PoolProblems = nil, problems
+	inventory.Pools, inventory.PoolProblems, inventory.PoolsWait = nil, problems, false
 	for _, j := range jobs {
 		// A pool that could not be removed stays listed, so that the next run tries again.
 		if j.vfs > 0 || len(j.problems) > 0 {
 			inventory.Pools = append(inventory.Pools, j.pool)
 		}
 		inventory.PoolProblems = append(inventory.PoolProblems, j.problems...)
+		inventory.PoolsWait = inventory.PoolsWait || j.waits
 	}
 	return nil
 }
@@ -144,8 +147,9 @@ func (n Node) run(ctx context.Context, j *job, leased bool) {
 	}
 	created := false
 	if j.destroysVFs() && (leased || n.Host.AnyHeld(j.pf)) {
-		j.report("%s keeps its %d VFs, and does not go to %d, while some are in use: restart fastiov-pools when their pods have ended",
+		j.report("%s keeps its %d VFs, and does not go to %d, while some are in use: run `fastiovctl config apply` when their pods have ended",
 			j.pf.Address, j.pf.NumVFs, j.vfs)
+		j.waits = true
 	} else if j.pf.NumVFs != j.vfs {
 		err := n.Host.SetVFs(j.pf, j.vfs)
 		if created = err == nil; !created {

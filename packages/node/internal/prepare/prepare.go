@@ -25,7 +25,7 @@ type Node struct {
 func (n Node) All(ctx context.Context) error {
 	return n.update(func(inventory *state.Inventory) (err error) {
 		// Memory comes first, while it is least fragmented.
-		if inventory.MemoryProblems, err = n.memory(); err != nil {
+		if inventory.MemoryProblems, inventory.MemoryWaits, err = n.memory(); err != nil {
 			return err
 		}
 		return n.pools(ctx, inventory)

@@ -89,6 +89,13 @@ func (r rig) expectHugePages(want ...int64) {
 	}
 }
 
+func (r rig) expectWaiting(pools, memory bool) {
+	r.t.Helper()
+	if got := r.inventory(); got.PoolsWait != pools || got.MemoryWaits != memory {
+		r.t.Errorf("pools wait for a reboot: %t, and memory: %t", got.PoolsWait, got.MemoryWaits)
+	}
+}
+
 var podSettings = nodeapi.Settings{VLAN: 5, AllowSpoofing: true}
 
 const threeVFs = "[[pool]]\nname = 'front'\npf = 'eth1'\nvfs = 3\n"
@@ -182,9 +189,11 @@ func TestVFsInUseAreNeverRecreated(t *testing.T) {
 	r.must(r.store.Leases.Put("lease", state.Lease{VF: r.inventory().Pools[0].VFs[6]}))
 	r.Hold(devicetest.VF(2, 4), true)
 	r.apply(threeVFs, "front:7 eth2:0", "0000:01:00.0 keeps its 7 VFs", "0000:02:00.0 keeps its 7 VFs")
+	r.expectWaiting(true, false)
 	r.must(r.store.Leases.Remove("lease"))
 	r.Hold(devicetest.VF(2, 4), false)
 	r.apply(threeVFs, "front:3")
+	r.expectWaiting(false, false)
 	if left := r.Host().PFs()[1].NumVFs; left != 0 {
 		t.Errorf("the PF with no pool still has %d VFs", left)
 	}
@@ -236,8 +245,10 @@ func TestHugePagesAreSpreadByNodeSizeAndShortfallsAreReported(t *testing.T) {
 	r.expectHugePages(2*gib, 0, 6*gib)
 	r.apply("memory.huge_pages = '1TiB'", "eth1:7", "the host keeps 512 MiB")
 	r.expectHugePages(4*gib-128*mib, 0, 12*gib-384*mib)
+	r.expectWaiting(false, false)
 	r.Fragment(2, 512)
 	r.apply("memory.huge_pages = '8GiB'", "eth1:7", "NUMA node 2 gave 1 GiB of huge pages, of the 6 GiB")
+	r.expectWaiting(false, true)
 }
 
 func TestSignalsDoNotLeaveThePoolShort(t *testing.T) {
@@ -251,6 +262,7 @@ func TestHugePagesThatPodsHaveBookedAreKept(t *testing.T) {
 	r := newRig(t, 1, 6*gib)
 	r.must(r.store.Guests.Put("pod", state.Guest{MemoryBytes: 2 * gib}))
 	r.apply("memory.huge_pages = '1GiB'", "eth1:7", "keeps 2 GiB of huge pages for its pods")
+	r.expectWaiting(false, true)
 	r.expectHugePages(2 * gib)
 }
 

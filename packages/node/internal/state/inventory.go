@@ -20,6 +20,9 @@ type Inventory struct {
 	Pools          []Pool   `json:"pools"`
 	PoolProblems   []string `json:"pool_problems"`
 	MemoryProblems []string `json:"memory_problems"`
+	// PoolsWait and MemoryWaits are set if a reboot would end one of those problems.
+	PoolsWait   bool `json:"pools_wait"`
+	MemoryWaits bool `json:"memory_waits"`
 }
 
 // Pool is the VFs of one PF. One that is on its way out lists none.

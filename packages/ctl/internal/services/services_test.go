@@ -1,0 +1,122 @@
+package services
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"fastiov/packages/internal/config"
+)
+
+type rig struct {
+	System
+	t       *testing.T
+	ran     []string
+	failure error
+}
+
+func newRig(t *testing.T) *rig {
+	r := &rig{t: t}
+	note := func(words ...string) error {
+		r.ran = append(r.ran, strings.Join(words, " "))
+		return r.failure
+	}
+	r.System = System{
+		Root: t.TempDir(), Run: func(_ context.Context, command ...string) error { return note(command...) },
+		SetHostname: func(name string) error { return note("hostname", name) },
+		RemoveLink:  func(name string) error { return note("remove", name) },
+		Ports: func() ([]Port, error) {
+			return []Port{{Name: "eth1"}, {Name: "eth2", PCIAddress: "0000:02:00.0"}, {Name: "eth3"}}, nil
+		},
+	}
+	return r
+}
+
+func (r *rig) apply(text string, hasPods bool, wantRan ...string) {
+	r.t.Helper()
+	c, err := config.Parse("node.toml", []byte(text))
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	r.ran = nil
+	if _, err := r.Apply(r.t.Context(), c.Host, hasPods); !errors.Is(err, r.failure) {
+		r.t.Fatal(err)
+	}
+	if wantRan != nil && !slices.Equal(r.ran, wantRan) {
+		r.t.Errorf("ran %q, want %q", r.ran, wantRan)
+	}
+}
+
+// visit calls see for each file.
+func (r *rig) visit(see func(path, text string, mode fs.FileMode)) {
+	_ = filepath.Walk(r.Root, func(path string, info fs.FileInfo, _ error) error {
+		if text, err := os.ReadFile(path); err == nil {
+			see(strings.TrimPrefix(path, r.Root), string(text), info.Mode())
+		}
+		return nil
+	})
+}
+
+const everyService = `
+management = {ports = ['eth1', '02:00.0'], vlan = 7}
+time.servers = 'ntp'
+proxy.url = "me:hunter2'@proxy:3128"
+ssh.authorized_keys = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA'
+registry = [{host = 'http://lab', mirrors = 'near', username = 'me', password = 'hunter2'}]`
+
+func TestPasswordsAreForRootAloneAndEachFileGoesWithItsKey(t *testing.T) {
+	r := newRig(t)
+	r.apply(everyService, false)
+	secrets := 0
+	r.visit(func(path, text string, mode fs.FileMode) {
+		if strings.Contains(text, "hunter2") {
+			secrets++
+			if mode != 0o600 {
+				t.Errorf("%s has a password, and the mode %s", path, mode)
+			}
+		}
+		if strings.HasPrefix(path, "/run/systemd/") && mode != 0o644 {
+			t.Errorf("%s is for a service that is not root, and has the mode %s", path, mode)
+		}
+	})
+	if secrets != 3 {
+		t.Errorf("%d files have a password", secrets)
+	}
+	r.apply("", false)
+	r.visit(func(path, _ string, _ fs.FileMode) {
+		if path != appliedPath {
+			t.Errorf("%s is left", path)
+		}
+	})
+}
+
+func TestOnlyAChangeOfLinksWaitsForThePods(t *testing.T) {
+	r := newRig(t)
+	const bond = "[management]\nports = ['eth1', '02:00.0']\n"
+	r.apply(bond, false, "remove mgmt-vlan", "remove mgmt-bond", "networkctl reload", "networkctl reconfigure -- eth1 eth2")
+	r.apply(bond+"dns = '192.0.2.53'", true, "networkctl reload")
+	r.apply(bond+"mtu = 9000\n[node]\nhostname = 'a'", true, "hostname a")
+}
+
+func TestAServiceThatFailedToReloadIsAskedAgain(t *testing.T) {
+	r := newRig(t)
+	r.failure = errors.New("no bus")
+	r.apply("time.servers = 'ntp'", false)
+	r.failure = nil
+	r.apply("time.servers = 'ntp'", false, "systemctl try-restart systemd-timesyncd")
+}
+
+func TestTheOtherPortsKeepDHCPIfTheNodeHasNoneOfItsManagementPorts(t *testing.T) {
+	r := newRig(t)
+	for ports, want := range map[string]bool{"'eth1 eth9'": true, "'eth9'": false} {
+		r.apply("management.ports = "+ports, false)
+		if _, err := os.Stat(r.Root + unusedFile); (err == nil) != want {
+			t.Errorf("with %s: %v", ports, err)
+		}
+	}
+}
