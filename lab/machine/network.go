@@ -23,19 +23,15 @@ func pfTap(index int) string { return fmt.Sprintf("pf%d", index) }
 
 // startInNewNetwork starts cmd in a network namespace of its own, with the lab's links in it.
 func startInNewNetwork(cmd *exec.Cmd, pfs int) error {
-	done := make(chan error)
-	go func() {
-		// Never unlocked: the thread is in the new namespace, and must end with this goroutine.
-		runtime.LockOSThread()
+	return onSpareThread(func() error {
 		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
-			done <- fmt.Errorf("making a network namespace: %w", err)
-		} else if err := addLinks(pfs); err != nil {
-			done <- err
-		} else {
-			done <- cmd.Start()
+			return fmt.Errorf("making a network namespace: %w", err)
 		}
-	}()
-	return <-done
+		if err := addLinks(pfs); err != nil {
+			return err
+		}
+		return cmd.Start()
+	})
 }
 
 // AsPeer calls open in the lab's network namespace. The sockets that it makes stay there.
@@ -49,14 +45,21 @@ func (l *Lab) AsPeer(open func() error) error {
 		return fmt.Errorf("opening the lab's network namespace: %w", err)
 	}
 	defer func() { _ = namespace.Close() }()
+	return onSpareThread(func() error {
+		if err := netns.Set(namespace); err != nil {
+			return fmt.Errorf("joining the lab's network namespace: %w", err)
+		}
+		return open()
+	})
+}
+
+// onSpareThread lets work change its thread's namespace.
+func onSpareThread(work func() error) error {
 	done := make(chan error)
 	go func() {
-		runtime.LockOSThread() // Never unlocked, as above.
-		if err := netns.Set(namespace); err != nil {
-			done <- fmt.Errorf("joining the lab's network namespace: %w", err)
-		} else {
-			done <- open()
-		}
+		// Never unlocked, so that the thread ends with this goroutine.
+		runtime.LockOSThread()
+		done <- work()
 	}()
 	return <-done
 }
