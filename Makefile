@@ -12,7 +12,7 @@ help: ## List the targets
 run: root ## Boot a lab node, start 7 pods with VFs, show their traffic and timeline, and shut down
 	@$(in_root) sh -c 'build/outputs lab && exec out/bin/demo'
 
-test: root ## Run the linters, the unit tests, the end-to-end tests and the openQA scenario "boot"
+test: root ## Run the linters, the unit tests, the end-to-end tests and the openQA scenarios "boot" and "update"
 	@$(in_root) build/test lint unit e2e openqa
 
 lint: root ## Run the linters
@@ -25,13 +25,13 @@ e2e: root ## Run the end-to-end tests, or with RUN=pattern some of them
 	@$(in_root) env RUN="$$RUN" build/test e2e
 
 openqa: root ## Run the openQA scenarios, or with SCENARIO=name one
-	@$(in_root) sh -c 'build/outputs lab && exec openqa/run $${0:+"$$0"}' "$$SCENARIO"
+	@$(in_root) sh -c 'build/outputs tests && exec openqa/run $${0:+"$$0"}' "$$SCENARIO"
 
 bench: root ## Time bursts of pods into out/bench: with FULL=1 in every experiment, with ONLY=name in one
 	@$(in_root) sh -c 'build/outputs lab && exec out/bin/bench "$$@"' bench --full="$${FULL:-0}" --only="$$ONLY" \
 		--commit="$$(git describe --always --dirty --abbrev=40 2>/dev/null)"
 
-image: root ## Build out/fastiov.raw
+image: root ## Build out/fastiov.raw, and the release files in out/release
 	@$(in_root) build/outputs image
 
 lab: root ## Build out/bin/lab, and all that it needs

@@ -36,3 +36,67 @@ job_templates:
       QEMURAM: '17920'
       # Each CPU has about 200 interrupt vectors. An igb VF takes 3, and the PFs and their ports over 100.
       QEMUCPUS: '4'
+  update:
+    product: fastiov
+    machine: sriov
+    settings:
+      MODULES: boot prepare offer_releases refuse_updates start_pods stage_update reach_pods bless_update roll_back
+      HDD_3: fastiov-releases.raw
+      PFS: '1'
+      PODS: '1'
+      QEMURAM: '2048'
+      QEMUCPUS: '2'
+  rollback:
+    product: fastiov
+    machine: sriov
+    settings:
+      MODULES: boot prepare offer_releases survive_bad_versions survive_corruption
+      HDD_3: fastiov-releases.raw
+      PFS: '1'
+      PODS: '1'
+      QEMURAM: '2048'
+      QEMUCPUS: '2'
+  power-cut:
+    product: fastiov
+    machine: sriov
+    settings:
+      MODULES: boot prepare offer_releases cut_power
+      HDD_3: fastiov-releases.raw
+      PFS: '1'
+      PODS: '1'
+      QEMURAM: '2048'
+      QEMUCPUS: '2'
+  usb:
+    product: fastiov
+    machine: sriov
+    settings:
+      MODULES: boot run_from_stick prepare start_pods reach_pods remove_pods
+      BOOT_MEDIUM: usb
+      PFS: '1'
+      PODS: '1'
+      QEMURAM: '2048'
+      QEMUCPUS: '2'
+  install:
+    product: fastiov
+    machine: sriov
+    settings:
+      MODULES: boot prepare install_by_hand prepare start_pods offer_releases stage_update reach_pods
+      BOOT_MEDIUM: usb
+      TARGET_DISKS: '2'
+      HDD_3: fastiov-releases.raw
+      PFS: '1'
+      PODS: '1'
+      QEMURAM: '2048'
+      QEMUCPUS: '2'
+  pxe:
+    product: fastiov
+    machine: sriov
+    settings:
+      MODULES: serve_boot_files boot run_diskless prepare start_pods reach_pods remove_pods install_by_node_toml
+      BOOT_MEDIUM: network
+      TARGET_DISKS: '1'
+      RELEASE_DIR: release
+      PFS: '1'
+      PODS: '1'
+      QEMURAM: '3072'
+      QEMUCPUS: '2'

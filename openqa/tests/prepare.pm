@@ -11,6 +11,16 @@ sub run ($self, @) {
         tar -C lab-extension --create . | bash merge-extension.sh
         END
 
+    # After a reboot, the modules tell from this which version has come up, and from where.
+    my $terminal = $self->terminal_settings;
+    $self->output_of(<<~"END");
+        cat >/root/.bash_profile <<'PROFILE'
+        $terminal
+        . /etc/os-release
+        echo "logged in to \$IMAGE_VERSION; disk \$(lsblk -nrso SERIAL \$(findmnt -nvo SOURCE /) | tail -1);"
+        PROFILE
+        END
+
     # In a namespace of its own, the peer can reach a pod only over the wire. It must remember all their MACs.
     my $mac = peer_mac();
     $self->output_of(<<~"END");

@@ -1,4 +1,4 @@
-// Command fastiovctl configures a FastIOV node, and shows its state and what is wrong with it.
+// Command fastiovctl configures and updates a FastIOV node, and shows its state and what is wrong with it.
 package main
 
 import (
@@ -17,7 +17,7 @@ func main() {
 	node := command.Node{
 		Dial: nodeapi.Dial, Host: device.Local(), Timeline: timeline.Of, Templates: template.Local(),
 		ConfigPath: config.Path, LastGoodPath: config.LastGoodPath, OSRelease: "/etc/os-release",
-		System: services.Local(), Credentials: os.Getenv("CREDENTIALS_DIRECTORY"), Stdin: os.Stdin,
+		System: services.Local(), Output: services.Output, Credentials: os.Getenv("CREDENTIALS_DIRECTORY"), Stdin: os.Stdin,
 	}
 	os.Exit(node.Run(os.Args[1:], os.Stdout, os.Stderr))
 }

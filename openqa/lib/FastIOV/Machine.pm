@@ -2,12 +2,17 @@
 package FastIOV::Machine;
 use Mojo::Base 'Exporter', -signatures;
 use Carp 'croak';
+use IO::Socket::UNIX;
 use MIME::Base64 'encode_base64';
+use Mojo::File 'path';
+use Mojo::JSON 'encode_json';
 use testapi;
 
-our @EXPORT_OK = qw(describe_machine pod_count pod_memory_mib peer_mac vf_count);
+our @EXPORT_OK = qw(describe_machine node_toml pod_count pod_memory_mib peer_mac set_link vf_count);
 
 my $VFS_PER_PF = 7;
+# os-autoinst keeps its own monitor to itself.
+my $MONITOR = 'test-monitor';
 
 sub count_setting ($name, $most) {
     my $value = get_required_var($name);
@@ -28,34 +33,78 @@ sub network () {
         push @options,
           sprintf('device pcie-root-port,id=port%d,chassis=%d,addr=%x.%d,multifunction=on,io-reserve=0', $pf, $pf + 1, 16 + $pf / 8, $pf % 8),
           "netdev hubport,id=pf$pf,hubid=0",
-          sprintf('device igb,bus=port%d,netdev=pf%1$d,mac=52:54:00:fa:01:%1$02x,romfile=', $pf);
+          sprintf('device igb,id=igb%d,bus=port%1$d,netdev=pf%1$d,mac=52:54:00:fa:01:%1$02x,romfile=', $pf);
     }
     return @options;
 }
 
+# Plugs the first PF's cable in, or pulls it out.
+sub set_link ($up) {
+    my $monitor = IO::Socket::UNIX->new(Peer => $MONITOR) or croak "reaching QEMU's monitor: $!";
+    my $request = {execute => 'set_link', id => 'link', arguments => {name => 'igb0', up => \$up}};
+    print {$monitor} encode_json({execute => 'qmp_capabilities'}), encode_json($request) or croak "writing to QEMU's monitor: $!";
+    while (my $reply = <$monitor>) {
+        return if $reply =~ /"return".*"link"/x;
+        last if $reply =~ /"error"/x;
+    }
+    croak 'QEMU did not set the link';
+}
+
 sub credential ($name, $text) { return "smbios type=11,value=io.systemd.credential.binary:$name=" . encode_base64($text, q{}) }
 
-# The image has no password, so the console logs in by credentials. The timeouts suit a nested node.
-sub first_configuration () {
+# The timeouts suit a nested node.
+sub node_toml () {
     my $pool = pod_count() * pod_memory_mib();
     my $size = pod_memory_mib();
-    return (
-        credential('agetty.autologin', 'root'),
-        credential('login.noauth', 'yes'),
-        credential('fastiov.node.toml', <<~"END"),
-            [memory]
-            huge_pages = "${pool}MiB"
-            [guest]
-            default_memory = "${size}MiB"
-            [timeouts]
-            start = "10m"
-            call = "5m"
-            END
-    );
+    return <<~"END";
+        [memory]
+        huge_pages = "${pool}MiB"
+        [guest]
+        default_memory = "${size}MiB"
+        [timeouts]
+        start = "10m"
+        call = "5m"
+        END
+}
+
+# The image has no password, so the console logs in by credentials. A node that boots from the network gets its node.toml there.
+sub first_configuration () {
+    my @config = boot_medium() eq 'network' ? () : credential('fastiov.node.toml', node_toml());
+    return (credential('agetty.autologin', 'root'), credential('login.noauth', 'yes'), @config);
+}
+
+sub boot_medium () {
+    my $medium = get_var('BOOT_MEDIUM', 'disk');
+    croak "BOOT_MEDIUM is '$medium'; accepted: disk, usb or network" if $medium !~ /\A(?:disk|usb|network)\z/x;
+    return $medium;
+}
+
+# Blank disks to install on. The firmware drops the boot entry of a disk that has no place in its order.
+sub target_disks () {
+    my @options;
+    for my $index (0 .. (get_var('TARGET_DISKS') ? count_setting('TARGET_DISKS', 4) : 0) - 1) {
+        truncate path("target$index.raw")->touch->to_string, 16 * 2**30 or croak "making a disk: $!";
+        push @options, "drive if=none,id=target$index,file=target$index.raw,format=raw,cache=unsafe,discard=unmap",
+          "device virtio-blk-pci,drive=target$index,serial=target$index,addr=" . sprintf('%x,bootindex=%d', 24 + $index, 10 + $index);
+    }
+    return @options;
+}
+
+# OVMF has no driver for igb, so the network boot takes a virtio NIC.
+sub boot_network () {
+    return if boot_medium() ne 'network';
+    return ('netdev tap,id=boot,ifname=eth0,script=no,downscript=no', 'device virtio-net-pci,addr=8,netdev=boot,romfile=,bootindex=1');
+}
+
+sub disks () {
+    return (NUMDISKS => 1, HDD_1 => get_var('HDD_2'), HDDSERIAL_1 => 'lab') if boot_medium() eq 'network';
+    my @stick = boot_medium() eq 'usb' ? (USBBOOT => 1, HDDMODEL_1 => 'usb-storage') : ();
+    return (BOOT_HDD_IMAGE => 1, NUMDISKS => get_var('HDD_3') ? 3 : 2, HDDSIZEGB_1 => 32, HDDSERIAL_2 => 'lab', HDDSERIAL_3 => 'releases', @stick);
 }
 
 sub describe_machine () {
-    my @options = ('nodefaults', 'device intel-iommu,intremap=on,caching-mode=on', network(), first_configuration());
+    my @options = ('nodefaults', "qmp unix:$MONITOR,server=on,wait=off", 'device intel-iommu,intremap=on,caching-mode=on', network());
+    push @options, boot_network(), target_disks(), first_configuration();
     # As in the lab: TCG's processors share one counter, but can't say so.
     push @options, 'accel tcg,thread=multi,tb-size=1024', 'smbios type=11,value=io.systemd.stub.kernel-cmdline-extra=tsc=reliable'
       if get_var('QEMU_NO_KVM');
@@ -64,10 +113,7 @@ sub describe_machine () {
         QEMUCPU => 'max',
         QEMU_APPEND => join(' -', @options),
         UEFI => 1,
-        BOOT_HDD_IMAGE => 1,
-        NUMDISKS => 2,
-        HDDSIZEGB_1 => 32,
-        HDDSERIAL_2 => 'lab',
+        disks(),
         # This leaves out the controller of a drive that is not there.
         CDMODEL => 'ide-cd',
         QEMU_VIDEO_DEVICE_OPTIONS => 'romfile=',

@@ -21,6 +21,56 @@ sub expect_equal ($self, $what, $got, $want) {
     return;
 }
 
+sub expect_text ($self, $what, $text, $part) {
+    croak "$what: '$part' is missing from:\n$text" if index($text, $part) < 0;
+    return;
+}
+
+sub expect_refusal ($self, $preparation, $command, $cause) {
+    return $self->expect_text($command, $self->output_of("$preparation\nif $command; then false; fi"), $cause);
+}
+
+# A line that wraps would not be recognised in its echo.
+sub terminal_settings ($self) { return q{PS1='# '; export TERM=dumb SYSTEMD_PAGER=; stty columns 4096; bind 'set enable-bracketed-paste off'} }
+
+sub await ($self, $text) {
+    wait_serial($text, no_regex => !ref $text, timeout => $self->patience) or croak "the console never showed '$text'";
+    return;
+}
+
+# The serial port's log holds all the job's boots.
+sub await_on_serial_port ($self, $text, $times = 1) {
+    for (1 .. $self->patience) {
+        my @seen = path('serial0')->slurp =~ /\Q$text\E/gx;
+        return if @seen >= $times;
+        sleep 1;
+    }
+    croak "the serial port never showed '$text'";
+}
+
+# Returns one of lsblk's columns for the disks below a device, or below the root.
+sub disks_of ($self, $device, $column) {
+    $device = '$(findmnt -nvo SOURCE /)' if $device eq q{/};
+    return $self->output_of("lsblk -nrso $column $device | grep . | sort -u");
+}
+
+# For a command that does not return.
+sub type_line ($self, $command) {
+    $self->await('# ');
+    type_string("$command\n");
+    return;
+}
+
+sub log_in ($self) {
+    $self->await(qr/root\@fastiov.*\#[ ]/x);
+    type_string($self->terminal_settings . "\n");
+    return;
+}
+
+sub expect_running ($self) {
+    return $self->expect_equal('the state of the system', $self->output_of('systemctl is-system-running --wait || systemctl --failed'), 'running');
+}
+
 # openQA shows the files of ulogs/ with the job.
 sub keep ($self, $name, $value) { return path('ulogs')->make_path->child("$name.json")->spew(encode_json($value)) }
 

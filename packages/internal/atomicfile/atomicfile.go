@@ -22,3 +22,15 @@ func Write(path string, text []byte) error {
 	}
 	return err
 }
+
+// Persist is Write for a file that must outlast a power cut from the moment that it returns.
+func Persist(path string, text []byte) error {
+	if err := Write(path, text); err != nil {
+		return err
+	}
+	folder, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}

@@ -75,6 +75,24 @@ servers = ["ntp.example.com", "2001:db8::123"]
 url = "me:hunter2%40@proxy.example.com:3128/"
 bypass = ["*.example.com", "10.0.0.0/8", "build:8080"]
 
+[install]
+disk = "Auto"
+
+[metrics]
+listen = 9464
+
+[journal]
+upload_url = "https://logs.example.com/insert/journald/upload"
+
+[update]
+source = "https://updates.example.com/stable/"
+version = "v1.2.0"
+automatic = true
+interval = "6 hours"
+random_delay = 0
+reboot_window = "Saturday, Sunday 2:00 – 4:30 UTC"
+link_timeout = "5min"
+
 [[registry]]
 host = "https://registry.example.com:5000/"
 mirrors = ["mirror.example.com", "http://[2001:db8::5]:5000/v2/cache/"]
@@ -100,9 +118,13 @@ var everySetting = Config{
 			[]string{"eno1", "02:ab:00:00:00:01", "0000:3b:00.0"}, "802.3ad", 100, 9000,
 			[]string{"192.0.2.10/24", "2001:db8::a/64"}, []string{"192.0.2.1", "fe80::1"}, []string{"192.0.2.53", "192.0.2.54"},
 		},
-		SSH:   SSH{[]string{aKey, "restrict " + aKey}},
-		Time:  Time{[]string{"ntp.example.com", "2001:db8::123"}},
-		Proxy: Proxy{"http://me:hunter2%40@proxy.example.com:3128", []string{".example.com", "10.0.0.0/8", "build:8080"}},
+		SSH:     SSH{[]string{aKey, "restrict " + aKey}},
+		Time:    Time{[]string{"ntp.example.com", "2001:db8::123"}},
+		Proxy:   Proxy{"http://me:hunter2%40@proxy.example.com:3128", []string{".example.com", "10.0.0.0/8", "build:8080"}},
+		Update:  Update{"https://updates.example.com/stable/", "1.2.0", true, "6h0m0s", "0s", "Sun,Sat 02:00-04:30", "5m0s"},
+		Install: Install{"auto"},
+		Metrics: Metrics{":9464"},
+		Journal: Journal{"https://logs.example.com:19532/insert/journald"},
 		Registries: []Registry{
 			{"registry.example.com:5000", []string{"https://mirror.example.com", "http://[2001:db8::5]:5000/v2/cache"}, "node", ` hunter2\"`},
 			{Host: "http://lab"},
@@ -187,6 +209,24 @@ func TestAWrongFileLeavesTheLastGoodOneInForceAndNoFileTheDefaults(t *testing.T)
 		t.Fatal(err)
 	}
 	expect("removed", Default())
+}
+
+func TestAfterARollbackTheReleasesOwnLastGoodFileIsInForce(t *testing.T) {
+	path, lastGood := filepath.Join(t.TempDir(), "node.toml"), filepath.Join(t.TempDir(), "last-good.toml")
+	for _, file := range []string{path, lastGood, PathOfVersion(lastGood, "1.11")} {
+		write(t, file, "[future]")
+	}
+	write(t, PathOfVersion(lastGood, "1.10"), "node.hostname = 'ten'")
+	write(t, PathOfVersion(lastGood, "1.9"), "node.hostname = 'nine'")
+	if c, refused := InForce(path, lastGood); refused == nil || c.Host.Node.Hostname != "ten" {
+		t.Errorf("got %q, %v", c.Host.Node.Hostname, refused)
+	}
+	if err := KeepOnlyVersions(lastGood, []string{"1.9", "1.11"}); err != nil {
+		t.Fatal(err)
+	}
+	if c, _ := InForce(path, lastGood); c.Host.Node.Hostname != "nine" {
+		t.Errorf("got %q", c.Host.Node.Hostname)
+	}
 }
 
 func FuzzAnAcceptedFileMeansTheSameWrittenBack(f *testing.F) {

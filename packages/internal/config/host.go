@@ -16,6 +16,10 @@ type Host struct {
 	Time       Time       `toml:"time,omitempty"`
 	Proxy      Proxy      `toml:"proxy,omitempty"`
 	TLS        TLS        `toml:"tls,omitempty"`
+	Update     Update     `toml:"update,omitempty"`
+	Install    Install    `toml:"install,omitempty"`
+	Metrics    Metrics    `toml:"metrics,omitempty"`
+	Journal    Journal    `toml:"journal,omitempty"`
 	Registries []Registry `toml:"registry,omitempty"`
 }
 
@@ -58,6 +62,15 @@ type TLS struct {
 	CACertificates string `toml:"ca_certificates,omitempty,multiline"`
 }
 
+// Install has a node that runs from a stick or from the network install itself.
+type Install struct {
+	// Disk is AnyDisk, a path or a serial number.
+	Disk string `toml:"disk,omitempty"`
+}
+
+// AnyDisk is the machine's only fixed disk, if that is blank.
+const AnyDisk = "auto"
+
 // Registry is how to pull the images of one registry.
 type Registry struct {
 	// Host begins with "http://" if the registry has no TLS.
@@ -80,6 +93,7 @@ const hidden = "xxxxx"
 // Redacted returns the configuration without its passwords.
 func (c Config) Redacted() Config {
 	c.Host.Node.ConfigURL, c.Host.Proxy.URL = RedactURL(c.Host.Node.ConfigURL), RedactURL(c.Host.Proxy.URL)
+	c.Host.Update.Source = RedactURL(c.Host.Update.Source)
 	c.Host.Registries = slices.Clone(c.Host.Registries)
 	for i, registry := range c.Host.Registries {
 		if registry.Password != "" {
@@ -89,8 +103,11 @@ func (c Config) Redacted() Config {
 	return c
 }
 
-// RedactURL returns a URL without the parts that may hold a password or a token.
+// RedactURL returns a URL without the parts that may hold a password or a token. A path has none.
 func RedactURL(text string) string {
+	if strings.HasPrefix(text, "/") {
+		return text
+	}
 	u, err := url.Parse(strings.TrimSpace(text))
 	if err != nil {
 		return hidden

@@ -32,6 +32,11 @@ func TestAMistakeInTheHostsSettingsIsRefusedWithItsRemedy(t *testing.T) {
 		{"time.servers = '" + strings.Repeat("a ", 257) + "'", `257 values are refused; accepted: up to 256`},
 		{"proxy.bypass = 'lab'", `set proxy.url`},
 		{"proxy.url = \"http://a'b:1\"", `proxy.url: the value is refused`},
+		{"update.automatic = true", `set update.source`},
+		{"update.source = 'releases'", `update.source: the value is refused; accepted: a folder`},
+		{"update.version = 1.2", `the decimal number 1.2 is refused; accepted: numbers with dots between them`},
+		{"update.reboot_window = 'at night'", `such as "02:00-04:00"`},
+		{"update.reboot_window = '02:00-02:10'", `lower update.random_delay`},
 		{"[registry]\nhost = 'a'", `begin each registry with the line [[registry]]`},
 		{"[[registry]]\nusername = 'a'", `registry[1].host: missing`},
 		{"[[registry]]\nhost = '..'", `registry[1].host: the value is refused`},
@@ -53,6 +58,9 @@ func TestNeitherAnErrorNorTheRedactedSettingsShowAPassword(t *testing.T) {
 		if _, err := Parse("node.toml", []byte(text)); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v", text, err)
 		}
+	}
+	if got := (Config{Host: Host{Update: Update{Source: "https://me:hunter2@a"}}}).Redacted().String(); strings.Contains(got, "hunter2") {
+		t.Error(got)
 	}
 	if text := everySetting.Redacted().String(); strings.Contains(text, "hunter2") || !strings.Contains(text, "proxy.example.com") {
 		t.Error(text)

@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"net/netip"
+	"regexp"
 	"strings"
 	"unicode"
 
@@ -32,6 +33,10 @@ func hostTables(h *Host, registry *Registry) []table {
 			listKey("bypass", `hosts, domains such as ".example.com", or networks such as "10.0.0.0/8"`, &h.Proxy.Bypass, words, bypass),
 		}},
 		{"tls", []key{secret(spelledKey("ca_certificates", `PEM certificates and no key, up to 256 KiB, between """ and """`, &h.TLS.CACertificates, certificates))}},
+		{"update", updateKeys(&h.Update)},
+		{"install", []key{spelledKey("disk", `"auto", a disk's serial number, or its path, such as "/dev/disk/by-path/pci-0000:5e:00.0-nvme-1"`, &h.Install.Disk, disk)}},
+		{"metrics", []key{listenKey(&h.Metrics.Listen)}},
+		{"journal", []key{secret(spelledKey("upload_url", `a URL with no password, such as "https://logs.example.com:19532"`, &h.Journal.UploadURL, uploadURL))}},
 		{registryTable, []key{
 			secret(spelledKey("host", acceptedRegistry, &registry.Host, registryHost)),
 			secret(listKey("mirrors", `URLs such as "https://mirror.example.com"; a mirror's password goes in a [[registry]] of its own`, &registry.Mirrors, words, mirrorURL)),
@@ -44,6 +49,15 @@ func hostTables(h *Host, registry *Registry) []table {
 func hostname(text string) (string, bool) {
 	name, ok := spelling.DNSName(text)
 	return name, ok && len(name) <= 64
+}
+
+var diskName = regexp.MustCompile(`^(/dev/)?[A-Za-z0-9][A-Za-z0-9/ _.:+=#@-]{0,250}$`)
+
+func disk(text string) (string, bool) {
+	if strings.EqualFold(text, AnyDisk) {
+		return AnyDisk, true
+	}
+	return text, diskName.MatchString(text)
 }
 
 // ConfigURL reads the URL of a node.toml.

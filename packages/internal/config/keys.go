@@ -178,9 +178,13 @@ var durationWords = strings.NewReplacer(" ", "",
 	"minutes", "m", "minute", "m", "mins", "m", "min", "m", "hours", "h", "hour", "h")
 
 func durationKey(name string, to *time.Duration) key {
-	return textKey(name, `a time from "1s" to "24h", such as "90s" or "10m"`, func(text string) bool {
-		var err error
-		*to, err = time.ParseDuration(durationWords.Replace(strings.ToLower(text)))
-		return err == nil && *to >= time.Second && *to <= 24*time.Hour
+	return textKey(name, `a time from "1s" to "24h", such as "90s" or "10m"`, func(text string) (ok bool) {
+		*to, ok = duration(text, time.Second)
+		return ok
 	})
+}
+
+func duration(text string, least time.Duration) (time.Duration, bool) {
+	d, err := time.ParseDuration(durationWords.Replace(strings.ToLower(text)))
+	return d, err == nil && d >= least && d <= 24*time.Hour
 }

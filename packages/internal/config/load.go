@@ -6,8 +6,12 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"fastiov/packages/internal/atomicfile"
+	"fastiov/packages/internal/spelling"
 )
 
 const (
@@ -51,10 +55,34 @@ func InForce(path, lastGoodPath string) (c Config, refused error) {
 	case errors.Is(refused, fs.ErrNotExist):
 		return Default(), nil
 	}
-	if c, err := Load(lastGoodPath); err == nil {
-		return c, refused
+	for _, path := range append([]string{lastGoodPath}, keptByVersions(lastGoodPath)...) {
+		if c, err := Load(path); err == nil {
+			return c, refused
+		}
 	}
 	return Default(), refused
+}
+
+// PathOfVersion is where one release keeps its own last good configuration. After a rollback, both node.toml
+// and the common file may have keys that only the later release knows.
+func PathOfVersion(lastGoodPath, version string) string { return lastGoodPath + "." + version }
+
+// keptByVersions lists the latest release's file first.
+func keptByVersions(lastGoodPath string) []string {
+	paths, _ := filepath.Glob(PathOfVersion(lastGoodPath, "[0-9]*")) // The pattern is well formed.
+	prefix := len(PathOfVersion(lastGoodPath, ""))
+	slices.SortFunc(paths, func(a, b string) int { return spelling.CompareVersions(b[prefix:], a[prefix:]) })
+	return paths
+}
+
+// KeepOnlyVersions removes the last good configurations of all other releases.
+func KeepOnlyVersions(lastGoodPath string, versions []string) (err error) {
+	for _, path := range keptByVersions(lastGoodPath) {
+		if !slices.Contains(versions, strings.TrimPrefix(path, PathOfVersion(lastGoodPath, ""))) {
+			err = errors.Join(err, os.Remove(path))
+		}
+	}
+	return err
 }
 
 // Adopt is InForce for the programs that apply a configuration: it logs a refusal, and keeps an

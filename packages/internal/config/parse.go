@@ -81,6 +81,7 @@ func (p *parser) readDocument(document map[string]any) {
 	if len(p.mistakes) == 0 {
 		p.checkManagement()
 		p.checkProxy()
+		p.checkUpdate()
 	}
 }
 

@@ -135,7 +135,7 @@ func (n Node) apply(ctx context.Context, done *changes) error {
 	if refused != nil {
 		return refused
 	}
-	if err := config.Keep(c, n.LastGoodPath); err != nil {
+	if err := errors.Join(config.Keep(c, n.LastGoodPath), config.Keep(c, config.PathOfVersion(n.LastGoodPath, n.version()))); err != nil {
 		return err
 	}
 	// A daemon that fails must not keep the operator from mending the rest.

@@ -9,7 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"fastiov/packages/ctl/internal/bootmenu"
 	"fastiov/packages/ctl/internal/delivery"
+	"fastiov/packages/ctl/internal/install"
 	"fastiov/packages/ctl/internal/services"
 	"fastiov/packages/internal/atomicfile"
 	"fastiov/packages/internal/config"
@@ -18,18 +20,15 @@ import (
 // urlFile starts fastiov-fetch-config.service, and goes when that has succeeded.
 const urlFile = services.Folder + "/config-url"
 
-// bootFolders are where systemd may mount the boot disk's FAT partition.
-var bootFolders = []string{"/efi", "/boot"}
-
 func (n Node) configBootCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "boot", Short: "Take a delivered node.toml, and configure the services before they start", Hidden: true, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// Whatever fails, the node still gets the keys and addresses that it has.
 			var errs []error
-			for _, folder := range bootFolders {
+			for _, folder := range bootmenu.Folders {
 				path := n.System.Root + folder + "/node.toml"
-				errs = append(errs, n.offerFile(cmd, "boot-disk", path))
+				errs = append(errs, n.offerFile(cmd, "boot-disk", path), install.ConfirmBoot(n.System.Root+folder))
 				if _, err := os.Stat(path + ".txt"); err == nil {
 					cmd.Printf("%s.txt is ignored: name it node.toml\n", path)
 				}
@@ -38,7 +37,7 @@ func (n Node) configBootCommand() *cobra.Command {
 				errs = append(errs, n.offerFile(cmd, "credential", filepath.Join(n.Credentials, "fastiov.node.toml")))
 			}
 			c := config.Adopt(n.ConfigPath, n.LastGoodPath)
-			errs = append(errs, n.System.Boot(cmd.Context(), c.Host))
+			errs = append(errs, n.System.Boot(cmd.Context(), c.Host), config.Keep(c, config.PathOfVersion(n.LastGoodPath, n.version())))
 			address := []byte(c.Host.Node.ConfigURL)
 			if len(address) == 0 && n.Credentials != "" {
 				address, _ = os.ReadFile(filepath.Join(n.Credentials, "fastiov.node.url"))

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,12 +14,7 @@ func (n Node) checkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "check", Short: "Check that the node can run pods, and say what to mend if not", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			evidence := health.Evidence{Host: n.Host, ConfigPath: n.ConfigPath, Templates: n.Templates}
-			evidence.Config, evidence.ConfigErr = config.InForce(n.ConfigPath, n.LastGoodPath)
-			evidence.HostApplied, evidence.AwaitsURL = n.System.Applied(), n.awaitedURL() != ""
-			evidence.PortsErr = n.System.CheckPorts(evidence.Config.Host.Management)
-			evidence.Node, evidence.DaemonErr = n.describe(cmd.Context())
-			checks := evidence.Checks()
+			checks := n.evidence(cmd.Context()).Checks()
 			var rows [][]string
 			var outcome error
 			for _, check := range checks {
@@ -37,4 +33,13 @@ func (n Node) checkCommand() *cobra.Command {
 			return outcome
 		},
 	}
+}
+
+func (n Node) evidence(ctx context.Context) health.Evidence {
+	evidence := health.Evidence{Host: n.Host, ConfigPath: n.ConfigPath, Templates: n.Templates}
+	evidence.Config, evidence.ConfigErr = config.InForce(n.ConfigPath, n.LastGoodPath)
+	evidence.HostApplied, evidence.AwaitsURL = n.System.Applied(), n.awaitedURL() != ""
+	evidence.PortsErr = n.System.CheckPorts(evidence.Config.Host.Management)
+	evidence.Node, evidence.DaemonErr = n.describe(ctx)
+	return evidence
 }

@@ -32,6 +32,7 @@ type Node struct {
 	Timeline                            func(sandboxID string) timeline.Record
 	ConfigPath, LastGoodPath, OSRelease string
 	System                              services.System
+	Output                              func(ctx context.Context, command ...string) (string, error)
 	// Credentials is the folder of the systemd credentials that the command was given, or empty.
 	Credentials string
 	Stdin       io.Reader
@@ -43,12 +44,14 @@ var errReported = errors.New("reported")
 // Run runs a command line, and returns its exit status.
 func (n Node) Run(args []string, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
-		Use: "fastiovctl", Short: "Configure a FastIOV node, and show its state and what is wrong with it",
+		Use: "fastiovctl", Short: "Configure and update a FastIOV node, and show its state and what is wrong with it",
 		Version: n.version(), SilenceErrors: true, SilenceUsage: true,
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 	}
 	root.PersistentFlags().Bool("json", false, "print JSON")
-	root.AddCommand(n.statusCommand(), n.checkCommand(), n.vfsCommand(), n.podsCommand(), n.timelineCommand(), n.configCommand())
+	root.AddCommand(n.statusCommand(), n.checkCommand(), n.vfsCommand(), n.podsCommand(), n.timelineCommand())
+	root.AddCommand(n.configCommand(), n.updateCommand(), n.rollbackCommand(), n.installCommand(), n.consoleCommand())
+	root.AddCommand(n.metricsCommand(), n.bundleCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

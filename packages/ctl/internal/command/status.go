@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"fastiov/packages/ctl/internal/install"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/spelling"
 )
@@ -17,6 +18,7 @@ type status struct {
 	Pods     int              `json:"pods"`
 	Starts   nodeapi.Starts   `json:"starts"`
 	FastPath nodeapi.FastPath `json:"fast_path"`
+	Diskless bool             `json:"diskless"`
 }
 
 type vfCounts struct {
@@ -42,6 +44,7 @@ func (n Node) statusCommand() *cobra.Command {
 			}
 			s := status{
 				Version: n.version(), Memory: node.Memory, Pods: len(node.Pods), Starts: node.Starts, FastPath: node.FastPath,
+				Diskless: install.Diskless(n.System.Root),
 				VFs: vfCounts{
 					Total: len(node.VFs), Free: in[nodeapi.Free], Leased: in[nodeapi.Leased], InUse: in[nodeapi.InUse],
 					Releasing: in[nodeapi.Releasing], Quarantined: in[nodeapi.Quarantined],
@@ -54,7 +57,7 @@ func (n Node) statusCommand() *cobra.Command {
 
 func (s status) text() string {
 	size, onOff := spelling.FormatSize, map[bool]string{true: "on", false: "off"}
-	return table([][]string{
+	rows := [][]string{
 		{"version", s.Version},
 		{"pods", strconv.Itoa(s.Pods)},
 		{"starts", fmt.Sprintf("%d under way, of at most %d; %d queued", s.Starts.Running, s.Starts.Limit, s.Starts.Queued)},
@@ -64,5 +67,9 @@ func (s status) text() string {
 		{"fast path", fmt.Sprintf("skip_image_map %s, decoupled_zeroing %s, map_on_demand %s, async_driver %s, idle_reset %s, guest_templates %s, long_turns %s",
 			onOff[s.FastPath.SkipImageMap], onOff[s.FastPath.DecoupledZeroing], onOff[s.FastPath.MapOnDemand], onOff[s.FastPath.AsyncDriver],
 			onOff[s.FastPath.IdleReset], onOff[s.FastPath.GuestTemplates], onOff[s.FastPath.LongTurns])},
-	})
+	}
+	if s.Diskless {
+		rows = append(rows, []string{"note", disklessNote})
+	}
+	return table(rows)
 }

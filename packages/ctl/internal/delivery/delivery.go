@@ -47,8 +47,7 @@ func (in Inbox) Replace(text []byte) error {
 	if len(bytes.Trim(text, " \t\r\n\x00\ufeff\xff")) == 0 {
 		return errors.New("it is empty, as a failed copy leaves a file; for the defaults, give it the line `version = 1`")
 	}
-	folder := filepath.Dir(in.ConfigPath)
-	if err := os.MkdirAll(folder, 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Dir(in.ConfigPath), 0o755); err != nil {
 		return err
 	}
 	previous, err := config.ReadFile(in.ConfigPath)
@@ -60,20 +59,9 @@ func (in Inbox) Replace(text []byte) error {
 	case err == nil:
 		err = atomicfile.Write(in.ConfigPath+".previous", previous)
 	}
-	if err == nil {
-		err = atomicfile.Write(in.ConfigPath, text)
-	}
 	if err != nil {
 		return err
 	}
 	// Or a power cut could keep the record of an offer, and lose its file.
-	return syncFolder(folder)
-}
-
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return atomicfile.Persist(in.ConfigPath, text)
 }

@@ -61,3 +61,11 @@ func writeFile(path string, text []byte, private bool) error {
 	}
 	return os.Chmod(path, 0o644)
 }
+
+// switchOn is for a unit that reads node.toml itself. Its drop-in only lets it start, and start again for another value.
+func switchOn(dropIn, key, value string) files {
+	if value == "" {
+		return nil
+	}
+	return files{dropIn: "# " + key + " is \"" + value + "\"\n"}
+}

@@ -21,10 +21,21 @@ func Local() System {
 }
 
 func run(ctx context.Context, command ...string) error {
-	if output, err := exec.CommandContext(ctx, command[0], command[1:]...).CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w: %s", strings.Join(command, " "), err, bytes.TrimSpace(output))
+	_, err := Output(ctx, command...)
+	return err
+}
+
+// Output runs a command, and returns what it printed. Its error holds all that the command said.
+func Output(ctx context.Context, command ...string) (string, error) {
+	var complaints bytes.Buffer
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	// An operator's hang-up must not reach a program that is writing a disk.
+	cmd.Stderr, cmd.SysProcAttr = &complaints, &unix.SysProcAttr{Setsid: true}
+	output, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w: %s", strings.Join(command, " "), err, bytes.TrimSpace(append(output, complaints.Bytes()...)))
 	}
-	return nil
+	return string(output), nil
 }
 
 func ports() (ports []Port, _ error) {

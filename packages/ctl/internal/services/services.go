@@ -43,12 +43,18 @@ type service struct {
 	private bool
 	// reload is empty for a service that reads its files each time.
 	reload []string
+	// unit runs only while the service has files. It is not enabled, as systemd must not load it before its drop-in exists.
+	unit string
 }
 
 var all = []service{
 	{name: "ssh", owns: []string{Folder + "/authorized_keys/*"}, render: sshFiles, private: true},
 	{name: "time", owns: []string{timeFile}, render: timeFiles, reload: []string{"systemctl", "try-restart", "systemd-timesyncd"}},
 	{name: "containerd", owns: containerdPaths, render: containerdFiles, private: true, reload: []string{"systemctl", "try-restart", "containerd"}},
+	{name: "update", owns: []string{updateFile}, render: updateFiles, unit: "fastiov-update.timer"},
+	{name: "metrics", owns: []string{metricsFile}, render: metricsFiles, unit: "fastiov-metrics.service"},
+	{name: "journal", owns: []string{uploadFile, uploadAuthorities}, render: journalFiles, unit: "systemd-journal-upload.service"},
+	{name: "install", owns: []string{installFile}, render: installFiles, unit: "fastiov-install.service"},
 	// Last, as it may cut the operator off.
 	{name: "management", owns: []string{networkPrefix + "*"}, render: networkFiles, reload: []string{"networkctl", "reload"}},
 }
@@ -84,7 +90,10 @@ func (s System) Boot(ctx context.Context, h config.Host) error {
 	}
 	var errs []error
 	for _, service := range all {
-		_, err := s.write(service, h)
+		written, err := s.write(service, h)
+		if written && service.unit != "" {
+			err = errors.Join(err, s.Run(ctx, "systemctl", "start", "--no-block", service.unit))
+		}
 		errs = append(errs, err)
 	}
 	if h.Node.Hostname != "" {
@@ -125,8 +134,8 @@ func (s System) Apply(ctx context.Context, want config.Host, hasPods bool) (outc
 		}
 		if err == nil && service.name == "management" && rewire {
 			err = s.rewire(ctx, service, want.Management)
-		} else if err == nil && service.reload != nil {
-			err = s.Run(ctx, service.reload...)
+		} else if err == nil {
+			err = s.reload(ctx, service)
 		}
 		if err != nil {
 			return outcome, fmt.Errorf("applying the settings of %s: %w", service.name, err)
@@ -134,6 +143,20 @@ func (s System) Apply(ctx context.Context, want config.Host, hasPods bool) (outc
 		outcome.Applied = append(outcome.Applied, service.name)
 	}
 	return outcome, s.record(want)
+}
+
+func (s System) reload(ctx context.Context, service service) error {
+	switch {
+	case service.reload != nil:
+		return s.Run(ctx, service.reload...)
+	case service.unit == "":
+		return nil
+	}
+	if err := s.Run(ctx, "systemctl", "daemon-reload"); err != nil {
+		return err
+	}
+	// Without its files the unit's condition fails, and this only stops it.
+	return s.Run(ctx, "systemctl", "restart", service.unit)
 }
 
 func (s System) record(h config.Host) error {

@@ -120,3 +120,21 @@ func TestTheOtherPortsKeepDHCPIfTheNodeHasNoneOfItsManagementPorts(t *testing.T)
 		}
 	}
 }
+
+func TestTheUpdateTimerRunsOnlyWhileUpdatesAreAutomatic(t *testing.T) {
+	const reload, restart = "systemctl daemon-reload", "systemctl restart fastiov-update.timer"
+	r := newRig(t)
+	r.apply("update = {source = '/a', automatic = true, reboot_window = 'Fri-Sat 23:00-01:00'}", false, reload, restart)
+	text, _ := os.ReadFile(r.Root + updateFile)
+	if want := "[Timer]\nOnUnitInactiveSec=3600\nRandomizedDelaySec=600\nOnCalendar=Fri,Sat 23:00 UTC\n"; string(text) != want {
+		t.Errorf("got %q, want %q", text, want)
+	}
+	booted := newRig(t)
+	if err := booted.Boot(t.Context(), r.Applied()); err != nil || !slices.Equal(booted.ran, []string{"systemctl start --no-block fastiov-update.timer"}) {
+		t.Errorf("the boot ran %q: %v", booted.ran, err)
+	}
+	r.apply("update.source = '/a'", false, reload, restart)
+	if _, err := os.Stat(r.Root + updateFile); err == nil {
+		t.Error("the drop-in is still there")
+	}
+}

@@ -60,6 +60,7 @@ type Daemon struct {
 	leases     map[string]*lease
 	guests     map[string]*guest
 	quarantine map[string]string
+	stages     stageTimes
 }
 
 // New reads the store, and settles what happened while no daemon ran.
@@ -77,6 +78,7 @@ func New(opts Options) (*Daemon, error) {
 		},
 		leases: map[string]*lease{},
 		guests: map[string]*guest{},
+		stages: newStageTimes(),
 	}
 	d.life, d.end = context.WithCancel(context.Background())
 	if err := d.recover(); err != nil {
@@ -110,6 +112,7 @@ func (d *Daemon) Server() rpc.Server {
 	nodeapi.Quarantine.Handle(s, noReply(d.Quarantine))
 	nodeapi.Reinstate.Handle(s, noReply(d.Reinstate))
 	nodeapi.Describe.Handle(s, func(context.Context, rpc.Empty) (nodeapi.Node, error) { return d.Describe(), nil })
+	nodeapi.StageTimes.Handle(s, func(context.Context, rpc.Empty) (map[string]nodeapi.Histogram, error) { return d.StageTimes(), nil })
 	return s
 }
 
@@ -152,6 +155,8 @@ func (d *Daemon) forgetIfGone(sandboxID string) {
 	if sandboxID == "" || d.guests[sandboxID] != nil || len(d.leasesOf(sandboxID)) > 0 {
 		return
 	}
+	d.countStages(sandboxID)
+	delete(d.stages.counted, sandboxID)
 	logFailure("removing a timeline", os.RemoveAll(filepath.Join(d.opts.Timelines, sandboxID)))
 }
 

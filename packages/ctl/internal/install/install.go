@@ -1,0 +1,177 @@
+// Package install copies the running version to a disk, from a stick or from a network boot.
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"fastiov/packages/ctl/internal/bootmenu"
+)
+
+const (
+	// layoutFolder has the definitions that the image itself was made from.
+	layoutFolder = "/usr/lib/fastiov/layout"
+	// workFolder can't be in /run: systemd-repart copies nothing from there, nor from /usr to the ESP, and doesn't say so.
+	workFolder = "/var/lib/fastiov/install"
+	espTree    = workFolder + "/esp"
+	// markerPath keeps an installed node from acting on install.disk: see fastiov-install.service.
+	markerPath = "/var/lib/fastiov/installed"
+	netbootUKI = "/run/fastiov-release/disk.efi"
+	bootLoader = "/usr/lib/systemd/boot/efi/systemd-bootx64.efi"
+)
+
+// Node is the machine that installs.
+type Node struct {
+	// Root comes before every path.
+	Root    string
+	Running string
+	Output  func(ctx context.Context, command ...string) (string, error)
+}
+
+// Diskless reports whether this machine's state is in memory.
+func Diskless(root string) bool {
+	_, err := os.Stat(root + netbootUKI)
+	return err == nil
+}
+
+// Lock keeps a second installer out until unlock is called.
+func (n Node) Lock() (unlock func(), _ error) {
+	err := os.MkdirAll(n.Root+workFolder, 0o700)
+	if err != nil {
+		return nil, fmt.Errorf("%w; run this as root on a FastIOV node", err)
+	}
+	folder, err := os.Open(n.Root + workFolder)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return nil, errors.Join(errors.New("another installation is under way"), folder.Close())
+	}
+	return func() { _ = folder.Close() }, nil
+}
+
+// Write erases a disk, and installs on it. systemd-repart writes the partition table last,
+// so a disk whose installation was cut short does not count as installed.
+func (n Node) Write(ctx context.Context, disk Disk) error {
+	defer func() { _ = os.RemoveAll(n.Root + espTree) }()
+	if err := n.gatherESP(); err != nil {
+		return err
+	}
+	contents, err := n.contents(ctx)
+	if err != nil {
+		return err
+	}
+	definitions := n.Root + workFolder + "/repart.d"
+	if err := errors.Join(os.RemoveAll(definitions), os.Mkdir(definitions, 0o700), os.WriteFile(n.Root+workFolder+"/installed", nil, 0o600)); err != nil {
+		return err
+	}
+	files, err := os.ReadDir(n.Root + layoutFolder)
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		text, err := os.ReadFile(filepath.Join(n.Root, layoutFolder, file.Name()))
+		if err != nil {
+			return err
+		}
+		lines := append(shape(string(text)), contents[file.Name()]...)
+		if err := os.WriteFile(filepath.Join(definitions, file.Name()), []byte(strings.Join(lines, "\n")+"\n"), 0o600); err != nil {
+			return err
+		}
+	}
+	// The seed would otherwise be the machine id, and each disk that one stick installs would get the same UUIDs.
+	if _, err := n.Output(ctx, "systemd-repart", "--dry-run=no", "--empty=force", "--seed=random", "--definitions="+definitions, disk.Path); err != nil {
+		return err
+	}
+	return n.withESP(ctx, disk.Path, func(mount string) error {
+		_, err := os.Stat(mount + n.ukiPath())
+		return err
+	})
+}
+
+func (n Node) ukiPath() string { return "/EFI/Linux/fastiov_" + n.Running + ".efi" }
+
+func (n Node) gatherESP() error {
+	uki, err := n.uki()
+	if err != nil {
+		return err
+	}
+	for to, from := range map[string]string{n.ukiPath(): uki, "/EFI/BOOT/BOOTX64.EFI": bootLoader, "/EFI/systemd/systemd-bootx64.efi": bootLoader} {
+		to = n.Root + espTree + to
+		content, err := os.ReadFile(from)
+		if err == nil {
+			err = errors.Join(os.MkdirAll(filepath.Dir(to), 0o700), os.WriteFile(to, content, 0o600))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return os.MkdirAll(n.Root+espTree+"/loader", 0o700)
+}
+
+// shape keeps a definition's type, name and size, and drops what filled it in the build.
+func shape(definition string) []string {
+	return slices.DeleteFunc(strings.Split(definition, "\n"), func(line string) bool {
+		key, _, _ := strings.Cut(line, "=")
+		return !slices.Contains([]string{"[Partition]", "Type", "Label", "SizeMinBytes", "SizeMaxBytes", "MakeDirectories", "GrowFileSystem"}, key)
+	})
+}
+
+// contents returns what fills each partition, by its definition's name.
+func (n Node) contents(ctx context.Context) (map[string][]string, error) {
+	table, err := n.Output(ctx, "dmsetup", "table", "usr")
+	if err != nil {
+		return nil, err
+	}
+	const hashDeviceField, rootHashField = 5, 11
+	fields := strings.Fields(table)
+	if len(fields) <= rootHashField || len(fields[rootHashField]) != 64 {
+		return nil, fmt.Errorf("/usr is not under dm-verity: its table is %.200q", table)
+	}
+	rootHash := fields[rootHashField]
+	return map[string][]string{
+		"00-esp.conf":        {"Format=vfat", "CopyFiles=" + espTree + ":/"},
+		"10-usr-verity.conf": {"CopyBlocks=/dev/block/" + fields[hashDeviceField], "UUID=" + rootHash[32:], "ReadOnly=yes"},
+		// Through dm-verity, so that no bad block is copied.
+		"11-usr.conf":   {"CopyBlocks=/dev/mapper/usr", "UUID=" + rootHash[:32], "ReadOnly=yes"},
+		"30-state.conf": n.state(),
+	}, nil
+}
+
+func (n Node) uki() (string, error) {
+	if Diskless(n.Root) {
+		return netbootUKI, nil
+	}
+	menu, err := bootmenu.Find(n.Root)
+	if err != nil {
+		return "", err
+	}
+	entries, err := menu.Entries()
+	for _, entry := range entries {
+		if entry.Version == n.Running {
+			return entry.Path, nil
+		}
+	}
+	return "", errors.Join(fmt.Errorf("the running version, %s, has no UKI in %s", n.Running, menu.Mount), err)
+}
+
+// state gives the new disk this node's configuration and not its identity, since one stick may install many.
+func (n Node) state() []string {
+	lines := []string{"Format=ext4", "CopyFiles=" + workFolder + "/installed:" + markerPath}
+	for _, path := range []string{"/var/lib/etc/changes", "/var/lib/fastiov/delivered", "/var/lib/fastiov/last-good.toml", "/root"} {
+		if _, err := os.Stat(n.Root + path); err == nil {
+			lines = append(lines, "CopyFiles="+path)
+		}
+	}
+	for _, name := range []string{"machine-id", "ssh/ssh_host_ed25519_key", "ssh/ssh_host_ed25519_key.pub"} {
+		lines = append(lines, "ExcludeFiles=/var/lib/etc/changes/"+name)
+	}
+	return lines
+}
