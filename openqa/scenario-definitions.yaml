@@ -80,7 +80,7 @@ job_templates:
     product: fastiov
     machine: sriov
     settings:
-      MODULES: boot prepare install_by_hand prepare start_pods offer_releases stage_update reach_pods
+      MODULES: boot prepare install_by_hand prepare start_pods offer_releases stage_update reach_pods wipe
       BOOT_MEDIUM: usb
       TARGET_DISKS: '2'
       HDD_3: fastiov-releases.raw

@@ -6,6 +6,7 @@ import (
 
 	"fastiov/packages/ctl/internal/command"
 	"fastiov/packages/ctl/internal/services"
+	"fastiov/packages/ctl/internal/wipe"
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/nodeapi"
@@ -14,6 +15,9 @@ import (
 )
 
 func main() {
+	if wipe.IsExitrd() {
+		wipe.Finish()
+	}
 	node := command.Node{
 		Dial: nodeapi.Dial, Host: device.Local(), Timeline: timeline.Of, Templates: template.Local(),
 		ConfigPath: config.Path, LastGoodPath: config.LastGoodPath, OSRelease: "/etc/os-release",

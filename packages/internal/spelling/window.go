@@ -24,7 +24,8 @@ var (
 
 // ParseWindow reads "02:00-04:00", or "Mon-Fri,Sun 23:00-01:00". One that passes midnight ends on the next day.
 func ParseWindow(text string) (w Window, ok bool) {
-	parts := windowParts.FindStringSubmatch(spacedDash.ReplaceAllString(windowMarks.Replace(strings.ToLower(text)), "-"))
+	text = windowMarks.Replace(strings.Join(strings.Fields(strings.ToLower(text)), " "))
+	parts := windowParts.FindStringSubmatch(spacedDash.ReplaceAllString(text, "-"))
 	if parts == nil {
 		return Window{}, false
 	}

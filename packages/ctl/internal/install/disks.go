@@ -164,14 +164,23 @@ func (n Node) Choose(disks []Disk, name string) (Disk, error) {
 	return fit[0], nil
 }
 
+// BootDisk returns the disk that holds the running node's state.
+func BootDisk(disks []Disk) (Disk, bool) {
+	for _, d := range disks {
+		if slices.ContainsFunc(d.Children, func(part Disk) bool { return part.Mountpoint == "/" }) {
+			return d, true
+		}
+	}
+	return Disk{}, false
+}
+
 // ErrInstalled is the error of a machine that runs from a disk of its own.
 var ErrInstalled = errors.New("the node runs from a fixed disk already")
 
 // ChooseUnattended is Choose for a name that each boot reads again. A path may have come to mean another disk,
 // so no disk is erased while the machine has an installed one.
 func (n Node) ChooseUnattended(disks []Disk, name string) (Disk, error) {
-	holdsRoot := func(part Disk) bool { return part.Mountpoint == "/" }
-	if slices.ContainsFunc(disks, func(d Disk) bool { return !d.portable() && slices.ContainsFunc(d.Children, holdsRoot) }) {
+	if own, found := BootDisk(disks); found && !own.portable() {
 		return Disk{}, ErrInstalled
 	}
 	named, err := n.Choose(disks, name)

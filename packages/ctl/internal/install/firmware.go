@@ -25,19 +25,33 @@ func (n Node) BootNext(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	entry := regexp.MustCompile(`(?mi)^Boot([0-9A-F]{4})\*.*,` + regexp.QuoteMeta(esp.PartUUID) + `,`)
 	create := []string{"--create", "--disk", path, "--part", "1", "--label", "FastIOV OS", "--loader", `\EFI\systemd\systemd-bootx64.efi`}
 	for _, arguments := range [][]string{nil, create} {
 		entries, err := n.Output(ctx, append([]string{"efibootmgr"}, arguments...)...)
 		if err != nil {
 			return err
 		}
-		if match := entry.FindStringSubmatch(entries); match != nil {
+		if match := entryOf(esp).FindStringSubmatch(entries); match != nil {
 			_, err := n.Output(ctx, "efibootmgr", "--bootnext", match[1])
 			return err
 		}
 	}
 	return fmt.Errorf("the firmware keeps no boot entry for %s", path)
+}
+
+// entryOf matches the number of a partition's entry in efibootmgr's list.
+func entryOf(esp Disk) *regexp.Regexp {
+	return regexp.MustCompile(`(?mi)^Boot([0-9A-F]{4})\*.*,` + regexp.QuoteMeta(esp.PartUUID) + `,`)
+}
+
+// RemoveBootEntry has the firmware forget an installed disk.
+func (n Node) RemoveBootEntry(ctx context.Context, disk Disk) error {
+	esp, _ := disk.esp()
+	entries, err := n.Output(ctx, "efibootmgr")
+	if match := entryOf(esp).FindStringSubmatch(entries); match != nil && esp.PartUUID != "" {
+		_, err = n.Output(ctx, "efibootmgr", "--delete-bootnum", "--bootnum", match[1])
+	}
+	return err
 }
 
 // espOf looks afresh, as the disk may just have been written.

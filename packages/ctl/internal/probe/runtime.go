@@ -4,13 +4,16 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
@@ -28,11 +31,22 @@ type runtime struct {
 }
 
 func connect() (*runtime, error) {
-	conn, err := grpc.NewClient("unix:///run/containerd/containerd.sock", grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := grpc.NewClient("unix:///run/containerd/containerd.sock",
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithUnaryInterceptor(plainErrors))
 	if err != nil {
 		return nil, err
 	}
 	return &runtime{conn, cri.NewRuntimeServiceClient(conn), cri.NewImageServiceClient(conn)}, nil
+}
+
+var sandboxPreamble = regexp.MustCompile(`failed to start sandbox "?[0-9a-f]{64}"?: `)
+
+// plainErrors leaves gRPC's codes and the sandbox's id out of the reasons that an operator reads.
+func plainErrors(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, call grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	if err := call(ctx, method, in, out, conn, options...); err != nil {
+		return errors.New(sandboxPreamble.ReplaceAllString(status.Convert(err).Message(), ""))
+	}
+	return nil
 }
 
 func (r *runtime) close() { _ = r.conn.Close() }
@@ -86,8 +100,8 @@ func (r *runtime) runContainer(ctx context.Context, sandboxID string, pod *cri.P
 	}
 	return poll(func() (bool, error) {
 		reply, err := r.pods.ContainerStatus(ctx, &cri.ContainerStatusRequest{ContainerId: container.ContainerId})
-		if status := reply.GetStatus().GetExitCode(); status != 0 {
-			err = fmt.Errorf("its container ended with status %d", status)
+		if code := reply.GetStatus().GetExitCode(); code != 0 {
+			err = fmt.Errorf("its container ended with status %d", code)
 		}
 		return reply.GetStatus().GetState() == cri.ContainerState_CONTAINER_EXITED, err
 	})
