@@ -51,7 +51,7 @@ func (n Node) Run(args []string, stdout, stderr io.Writer) int {
 	root.PersistentFlags().Bool("json", false, "print JSON")
 	root.AddCommand(n.statusCommand(), n.checkCommand(), n.vfsCommand(), n.podsCommand(), n.timelineCommand())
 	root.AddCommand(n.configCommand(), n.updateCommand(), n.rollbackCommand(), n.installCommand(), n.consoleCommand())
-	root.AddCommand(n.metricsCommand(), n.bundleCommand(), n.wipeCommand())
+	root.AddCommand(n.metricsCommand(), n.bundleCommand(), n.wipeCommand(), n.selftestCommand(), echoCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -3,7 +3,6 @@ package probe
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
@@ -12,7 +11,8 @@ import (
 	"time"
 
 	"github.com/mdlayher/socket"
-	"golang.org/x/sys/unix"
+
+	"fastiov/packages/ctl/internal/echo"
 )
 
 // podAddress is in the probe's network. RFC 7600 keeps it from ever being a real host's.
@@ -31,16 +31,11 @@ func exchange(ctx context.Context, pfName string, pod net.HardwareAddr) error {
 	if err != nil {
 		return err
 	}
-	conn, err := socket.Socket(unix.AF_PACKET, unix.SOCK_RAW, 0, "packet", nil)
+	conn, err := echo.Listen(pf)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	// Only a socket for all protocols sees a frame before a bond takes it from its port.
-	all := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_ALL))
-	if err := conn.Bind(&unix.SockaddrLinklayer{Protocol: all, Ifindex: pf.Index}); err != nil {
-		return err
-	}
 	const padding = 18
 	request := slices.Concat([]byte(pod), pf.HardwareAddr, arpRequest, pf.HardwareAddr, make([]byte, 4+6), podAddress, make([]byte, padding))
 	reply := slices.Concat([]byte(pf.HardwareAddr), pod, arpReply, pod, podAddress)

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"fastiov/packages/ctl/internal/testpod"
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/nodeapi"
@@ -36,13 +37,12 @@ func (n Node) Limit() time.Duration { return 2*n.Config.Timeouts.Start + 6*n.Con
 func (n Node) Run(ctx context.Context, withVF bool) error {
 	ctx, cancel := context.WithTimeout(ctx, n.Limit()-n.Config.Timeouts.Call)
 	defer cancel()
-	runtime, err := connect()
+	runtime, err := testpod.Connect()
 	if err != nil {
 		return err
 	}
-	defer runtime.close()
-	// A power cut may have left one.
-	if err := runtime.removePods(ctx); err != nil {
+	defer runtime.Close()
+	if err := runtime.Clear(ctx, testpod.AnyVF, testpod.Offline); err != nil {
 		return fmt.Errorf("containerd fails: %w", err)
 	}
 	before, err := n.Describe(ctx)
@@ -56,10 +56,9 @@ func (n Node) Run(ctx context.Context, withVF bool) error {
 
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), n.Config.Timeouts.Call)
 	defer cancel()
-	if err := runtime.removePods(ctx); failure == nil && err != nil {
+	if err := runtime.Clear(ctx, testpod.AnyVF, testpod.Offline); failure == nil && err != nil {
 		return fmt.Errorf("its probe pod could not be removed: %w", err)
 	}
-	runtime.removeImage(ctx)
 	var disk unix.Statfs_t
 	if failure != nil && unix.Statfs("/var/lib/containerd", &disk) == nil && int64(disk.Bfree)*disk.Bsize < 32<<20 {
 		return ErrFull
@@ -76,7 +75,7 @@ func (n Node) Run(ctx context.Context, withVF bool) error {
 // Obstacle says why a probe can't start on a node in this state.
 func (n Node) Obstacle(node nodeapi.Node, withVF bool) error {
 	has := func(want func(nodeapi.VF) bool) bool { return slices.ContainsFunc(node.VFs, want) }
-	isOthers := func(pod nodeapi.Pod) bool { return pod.Namespace != namespace }
+	isOthers := func(pod nodeapi.Pod) bool { return pod.Namespace != testpod.Namespace }
 	crowded := slices.ContainsFunc(node.Pods, isOthers)
 	switch {
 	case withVF && len(node.VFs) > 0 && !has(func(vf nodeapi.VF) bool { return n.Host.CheckLink(vf.PF) == nil }):
@@ -93,13 +92,19 @@ func (n Node) Obstacle(node nodeapi.Node, withVF bool) error {
 	return nil // The pod's own error will say more.
 }
 
-func (n Node) runPod(ctx context.Context, runtime *runtime, node nodeapi.Node, withVF bool) error {
+func (n Node) runPod(ctx context.Context, runtime *testpod.Runtime, node nodeapi.Node, withVF bool) error {
 	// The usual size is the better test, if there is room for it.
 	var memoryLimit int64
 	if node.Memory.FreeBytes < n.Config.Guest.DefaultMemory {
 		memoryLimit = config.MinGuestMemory
 	}
-	sandboxID, err := runtime.runPod(ctx, withVF, memoryLimit)
+	if err := runtime.ImportImage(ctx); err != nil {
+		return fmt.Errorf("its probe's image could not be imported: %w", err)
+	}
+	pod, err := runtime.Start(ctx, map[bool]testpod.Handler{true: testpod.AnyVF, false: testpod.Offline}[withVF], memoryLimit, "--version")
+	if err == nil {
+		err = runtime.Wait(ctx, pod)
+	}
 	if err != nil {
 		return fmt.Errorf("its probe pod did not start: %w", err)
 	}
@@ -108,7 +113,7 @@ func (n Node) runPod(ctx context.Context, runtime *runtime, node nodeapi.Node, w
 	}
 	ctx, cancel := context.WithTimeout(ctx, n.Config.Timeouts.Call)
 	defer cancel()
-	if err := n.reach(ctx, sandboxID); err != nil {
+	if err := n.reach(ctx, pod.SandboxID); err != nil {
 		return fmt.Errorf("its probe pod did not answer through its VF: %w", err)
 	}
 	return nil

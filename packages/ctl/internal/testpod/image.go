@@ -1,4 +1,4 @@
-package probe
+package testpod
 
 import (
 	"archive/tar"
