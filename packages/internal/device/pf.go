@@ -95,7 +95,7 @@ func (h Host) SetVFs(pf PF, count int) error {
 		err = h.Files.Write(folder+"/sriov_numvfs", strconv.Itoa(count))
 	}
 	if err != nil {
-		return fmt.Errorf(`creating %d VFs: %w; the kernel's log has the cause: enable "SR-IOV" and "Above 4G Decoding" in the firmware`, count, err)
+		return fmt.Errorf(`creating %d VFs: %w; the kernel's log has the cause: enable "SR-IOV", "ARI" and "Above 4G Decoding" in the firmware`, count, err)
 	}
 	return nil
 }

@@ -31,7 +31,8 @@ var commands = map[string]string{
 
 var filePatterns = []string{
 	"/usr/share/fastiov/manifest", "/proc/cmdline", "/proc/meminfo", "/proc/interrupts", "/proc/bus/pci/devices",
-	"/sys/class/dmi/id/product_name", "/sys/class/dmi/id/bios_version", "/var/lib/systemd/pstore/*/*/dmesg.txt", "/var/lib/systemd/pstore/dmesg*",
+	"/sys/class/dmi/id/product_name", "/sys/class/dmi/id/bios_version",
+	"/var/lib/systemd/pstore/*/*/dmesg.txt", "/var/lib/systemd/pstore/*/dmesg.txt", "/var/lib/systemd/pstore/dmesg*",
 }
 
 // Node is what a bundle is gathered from.

@@ -17,6 +17,7 @@ var hidingPlaces = []*regexp.Regexp{
 	regexp.MustCompile(`(://)[^/\s]+(@)`),
 	regexp.MustCompile(`(https?://[^\s?"]+\?)[^\s"]+()`),
 	regexp.MustCompile(`(systemd\.set_credential(?:_binary)?=[^:\s]+:)\S+()`),
+	regexp.MustCompile(`(not valid TOML: ).+()`),
 }
 
 // scrubber returns a function that hides secrets in any text.

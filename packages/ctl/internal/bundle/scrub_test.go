@@ -14,6 +14,7 @@ func TestSecretsAreHiddenWhereverALogHasThem(t *testing.T) {
 		"login hunter2 and a@b failed":                   "login xxxxx and xxxxx failed",
 		`Get "https://old:p@ss@host/a?token=1": EOF`:     `Get "https://xxxxx@host/a?xxxxx": EOF`,
 		"rw systemd.set_credential=fastiov.node.url:a b": "rw systemd.set_credential=fastiov.node.url:xxxxx b",
+		"a:3: not valid TOML: in `token = s3cret`":       "a:3: not valid TOML: xxxxx",
 		"pulled https://host/busybox@sha256:1":           "pulled https://host/busybox@sha256:1",
 	} {
 		if got := scrub(text); got != want {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"fastiov/packages/ctl/internal/metrics"
+	"fastiov/packages/ctl/internal/update"
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
@@ -24,8 +25,9 @@ func (n Node) metricsCommand() *cobra.Command {
 			if c.Host.Metrics.Listen == "" {
 				return errors.New("node.toml does not set metrics.listen")
 			}
+			versions := n.updater(cmd).Watch()
 			registry := prometheus.NewRegistry()
-			registry.MustRegister(metrics.Collector(func() metrics.Snapshot { return n.snapshot(cmd.Context(), cmd) }))
+			registry.MustRegister(metrics.Collector(func() metrics.Snapshot { return n.snapshot(cmd.Context(), versions) }))
 			mux := http.NewServeMux()
 			mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
 			server := http.Server{
@@ -37,14 +39,14 @@ func (n Node) metricsCommand() *cobra.Command {
 	}
 }
 
-func (n Node) snapshot(ctx context.Context, cmd *cobra.Command) metrics.Snapshot {
+func (n Node) snapshot(ctx context.Context, versions func() (update.Status, error)) metrics.Snapshot {
 	evidence := n.evidence(ctx)
 	s := metrics.Snapshot{Version: n.version(), Checks: evidence.Checks()}
 	if evidence.DaemonErr == nil {
 		s.Node = &evidence.Node
 		s.Stages, _ = ask(ctx, n, nodeapi.StageTimes, rpc.Empty{})
 	}
-	if status, err := n.updater(cmd).Status(); err == nil {
+	if status, err := versions(); err == nil {
 		s.Update = &status
 	}
 	return s

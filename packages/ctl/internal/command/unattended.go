@@ -28,7 +28,7 @@ func (n Node) trialCommand() *cobra.Command {
 			p := n.probe()
 			return n.updater(cmd).Try(cmd.Context(), update.Examiner{
 				Pause: 5 * time.Second, LinkTimeout: p.Config.Host.Update.Schedule().LinkTimeout,
-				Probe: func(ctx context.Context, withVF bool) error {
+				Probe: func(ctx context.Context, withVF bool, begin func()) error {
 					// systemd reboots a node whose probe hangs.
 					_, _ = daemon.SdNotify(false, fmt.Sprintf("EXTEND_TIMEOUT_USEC=%d", (p.Limit()+time.Minute).Microseconds()))
 					// A node that runs pods and can't be reached is lost too.
@@ -37,7 +37,7 @@ func (n Node) trialCommand() *cobra.Command {
 							return errors.New(unit + " has failed")
 						}
 					}
-					return p.Run(ctx, withVF)
+					return p.Run(ctx, withVF, begin)
 				},
 			})
 		},
@@ -95,7 +95,7 @@ func (n Node) rebootInWindow(ctx context.Context, u update.Node) error {
 	p := n.probe()
 	settings := p.Config.Host.Update
 	s, err := u.Status()
-	if err != nil || s.Phase != update.Staged || !settings.Schedule().RebootWindow.Contains(time.Now()) {
+	if err != nil || s.Phase != update.Staged || !settings.Automatic || !settings.Schedule().RebootWindow.Contains(time.Now()) {
 		return err
 	}
 	if settings.Version != "" && settings.Version != s.NextBoot {

@@ -63,10 +63,11 @@ func TestTheTimerRebootsOnlyInTheWindowIntoThePinnedVersionAndWithALink(t *testi
 			t.Errorf("%s: ran %q", settings, r.ran)
 		}
 	}
-	const always = "reboot_window = '00:00-24:00'\n"
+	const always = "automatic = true\nreboot_window = '00:00-24:00'\n"
 	later := time.Now().UTC().Add(48 * time.Hour).Weekday().String()
-	expectReboot(false, "", 0, "1.4 is staged")
-	expectReboot(false, "reboot_window = '"+later+" 00:00-24:00'", 0, "1.4 is staged")
+	expectReboot(false, "reboot_window = '00:00-24:00'", 0, "1.4 is staged")
+	expectReboot(false, "automatic = true", 0, "1.4 is staged")
+	expectReboot(false, "automatic = true\nreboot_window = '"+later+" 00:00-24:00'", 0, "1.4 is staged")
 	expectReboot(false, always+"version = '1.3'", 1, "update.version is 1.3")
 	expectReboot(true, always, 0, "Rebooting into 1.4")
 	folder += "/gone"

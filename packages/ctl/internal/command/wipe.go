@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +30,8 @@ func (n Node) wipeCommand() *cobra.Command {
 			if hostname, err := os.Hostname(); err != nil || confirmed != hostname {
 				return errors.Join(fmt.Errorf("this would erase %s for good; to go on, give --confirm %s", printable(disk.String()), hostname), err)
 			}
+			// A node must not be left running with the wipe armed.
+			signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGPIPE, syscall.SIGTERM)
 			if err := wipe.Arm(n.System.Root, disk.Path); err != nil {
 				return err
 			}

@@ -45,8 +45,10 @@ func Listen(link *net.Interface) (*socket.Conn, error) {
 }
 
 // Serve answers each question that the NIC delivers, whoever it is addressed to, but for this link's own.
+// It leaves a note of each asker, since an answer may be dropped where the question was not.
 func Serve(link *net.Interface) error {
 	conn, err := Listen(link)
+	noted := map[string]bool{}
 	for frame := make([]byte, frameSize); err == nil; {
 		var length int
 		if length, err = conn.Read(frame); length != frameSize || bytes.Equal(frame[askerAt:numberAt], link.HardwareAddr) {
@@ -54,10 +56,15 @@ func Serve(link *net.Interface) error {
 		}
 		if bytes.HasPrefix(frame[markAt:], question) {
 			_, err = conn.Write(slices.Concat(frame[askerAt:numberAt], link.HardwareAddr, answer, frame[askerAt:]))
+			if asker := net.HardwareAddr(frame[askerAt:numberAt]); err == nil && !noted[asker.String()] {
+				noted[asker.String()], err = true, os.WriteFile(notePath(asker), nil, 0o600)
+			}
 		}
 	}
 	return err
 }
+
+func notePath(asker net.HardwareAddr) string { return "/dev/shm/" + asker.String() }
 
 // Question is what to send.
 type Question struct {
@@ -72,6 +79,8 @@ type Result struct {
 	Intact, Damaged int
 	// MbitPerSecond is the rate of those after the first.
 	MbitPerSecond float64
+	// HasHeard is set if this pod has ever had a question from the one that it asked.
+	HasHeard bool
 }
 
 // Ask sends questions.
@@ -81,7 +90,8 @@ func Ask(link *net.Interface, q Question) (r Result, _ error) {
 		return r, err
 	}
 	defer func() { _ = conn.Close() }()
-	if len(q.From) == 0 {
+	_, unheard := os.Stat(notePath(q.To))
+	if r.HasHeard = unheard == nil; len(q.From) == 0 {
 		q.From = link.HardwareAddr
 	}
 	header := slices.Concat([]byte(q.To), q.From, question, link.HardwareAddr)

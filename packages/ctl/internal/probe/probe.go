@@ -33,8 +33,8 @@ type Node struct {
 // Limit is the longest that Run takes.
 func (n Node) Limit() time.Duration { return 2*n.Config.Timeouts.Start + 6*n.Config.Timeouts.Call }
 
-// Run starts a pod through containerd, runs a container in it, and has its VF answer the host.
-func (n Node) Run(ctx context.Context, withVF bool) error {
+// Run starts a pod through containerd, runs a container in it, and has its VF answer the host. It calls begin once nothing is in the way.
+func (n Node) Run(ctx context.Context, withVF bool, begin func()) error {
 	ctx, cancel := context.WithTimeout(ctx, n.Limit()-n.Config.Timeouts.Call)
 	defer cancel()
 	runtime, err := testpod.Connect()
@@ -52,6 +52,7 @@ func (n Node) Run(ctx context.Context, withVF bool) error {
 	if err := n.Obstacle(before, withVF); err != nil {
 		return err
 	}
+	begin()
 	failure := n.runPod(ctx, runtime, before, withVF)
 
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), n.Config.Timeouts.Call)

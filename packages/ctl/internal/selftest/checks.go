@@ -43,8 +43,6 @@ func (t *test) deferredMap(ctx context.Context) (Verdict, string, error) {
 	switch {
 	case err == nil && r.Damaged > 0:
 		err = fmt.Errorf("%d of %d frames came back changed", r.Damaged, r.Intact+r.Damaged)
-	case err == nil && r.MbitPerSecond == 0:
-		err = errors.New("the traffic stopped after its first frame")
 	case !t.Config.FastPath.DecoupledZeroing:
 		return Untested, "fast_path.decoupled_zeroing is off", err
 	}
@@ -78,15 +76,22 @@ func (t *test) vlan(ctx context.Context) (Verdict, string, error) {
 	if err := t.replace(ctx, &t.asker, settings{"vlan": vlan}); err != nil {
 		return NotEnforced, "no pod starts with it: " + err.Error(), nil
 	}
-	leaks, err := t.leaks(ctx, t.answerer.mac, nil)
+	leaks, err := t.hearEachOther(ctx)
 	if err == nil {
 		err = t.replace(ctx, &t.answerer, settings{"vlan": vlan})
 	}
 	if err == nil {
 		_, err = t.exchange(ctx, 0)
 	}
+	// On one VLAN they must, or the silence before meant nothing.
+	if err == nil {
+		var heard bool
+		if heard, err = t.hearEachOther(ctx); err == nil && !heard {
+			err = errors.New("the pods keep no note of what they hear")
+		}
+	}
 	if leaks {
-		return NotEnforced, "a pod on a VLAN and an untagged one reach each other", err
+		return NotEnforced, "frames pass between a pod on a VLAN and an untagged one", err
 	}
 	return Enforced, "a pod reaches one on its VLAN, and no untagged one", err
 }

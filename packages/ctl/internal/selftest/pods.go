@@ -74,12 +74,11 @@ func (t *test) start(ctx context.Context, p *place) (err error) {
 	return err
 }
 
-// ask has the first pod send.
-func (t *test) ask(ctx context.Context, q echo.Question) (r echo.Result, _ error) {
+func (t *test) ask(ctx context.Context, from place, q echo.Question) (r echo.Result, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, q.Patience+q.Duration+t.Config.Timeouts.Call)
 	defer cancel()
 	question, _ := json.Marshal(q)
-	output, err := t.runtime.Exec(ctx, t.asker.pod, "selftest-echo", string(question))
+	output, err := t.runtime.Exec(ctx, from.pod, "selftest-echo", string(question))
 	if err == nil {
 		err = json.Unmarshal(output, &r)
 	}
@@ -88,15 +87,31 @@ func (t *test) ask(ctx context.Context, q echo.Question) (r echo.Result, _ error
 
 // exchange fails unless the second pod answers the first.
 func (t *test) exchange(ctx context.Context, duration time.Duration) (echo.Result, error) {
-	r, err := t.ask(ctx, echo.Question{To: t.answerer.mac, Patience: t.Config.Timeouts.Call, Duration: duration})
+	r, err := t.ask(ctx, t.asker, echo.Question{To: t.answerer.mac, Patience: t.Config.Timeouts.Call, Duration: duration})
 	if err == nil && r.Intact+r.Damaged == 0 {
 		err = errors.New("a pod on " + t.answerer.vf + " does not answer one on " + t.asker.vf)
+	} else if err == nil && r.Damaged == 0 && duration > 0 && r.MbitPerSecond == 0 {
+		err = errors.New("the traffic stopped after its first frame")
 	}
 	return r, err
 }
 
 // leaks reports whether a frame that the NIC should drop is answered.
 func (t *test) leaks(ctx context.Context, to, from net.HardwareAddr) (bool, error) {
-	r, err := t.ask(ctx, echo.Question{To: to, From: from, Patience: silence})
+	r, err := t.ask(ctx, t.asker, echo.Question{To: to, From: from, Patience: silence})
 	return r.Intact+r.Damaged > 0, err
+}
+
+// hearEachOther reports whether a frame of either pod reaches the other, even if no answer comes back.
+func (t *test) hearEachOther(ctx context.Context) (heard bool, _ error) {
+	for _, turn := range []struct {
+		from, to place
+		patience time.Duration
+	}{{t.asker, t.answerer, silence}, {t.answerer, t.asker, silence}, {t.asker, t.answerer, 0}} {
+		r, err := t.ask(ctx, turn.from, echo.Question{To: turn.to.mac, Patience: turn.patience})
+		if heard = heard || r.HasHeard; err != nil {
+			return false, err
+		}
+	}
+	return heard, nil
 }

@@ -29,8 +29,8 @@ type record struct {
 	ChosenAt   time.Time   `json:"chosen_at,omitzero"`
 	CheckedAt  time.Time   `json:"checked_at,omitzero"`
 	Departures []Departure `json:"given_up"`
-	// Waits counts each version's trials that have had to wait, since the last blessing.
-	Waits map[string]int `json:"waits,omitempty"`
+	// Retakes counts how often the last version to be postponed has been staged again, since the last blessing.
+	Retakes map[string]int `json:"retakes,omitempty"`
 }
 
 // Departure says why the node gave a version up. It never takes a Rejected one again by itself.

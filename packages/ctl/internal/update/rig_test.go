@@ -71,7 +71,7 @@ func (r *rig) boot() {
 // try runs the trial with a probe that gives these results, and then the last for ever.
 func (r *rig) try(results ...error) error {
 	r.must(r.Record())
-	err := r.Try(r.t.Context(), Examiner{LinkTimeout: 200 * time.Millisecond, Pause: time.Microsecond, Probe: func(_ context.Context, withVF bool) error {
+	err := r.Try(r.t.Context(), Examiner{LinkTimeout: 200 * time.Millisecond, Pause: time.Microsecond, Probe: func(_ context.Context, withVF bool, _ func()) error {
 		if !withVF {
 			r.t.Error("the probe is to have no VF")
 		}

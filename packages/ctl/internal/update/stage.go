@@ -175,6 +175,9 @@ func (n Node) install(ctx context.Context, s *state, version string) error {
 		}
 	}
 	s.Proven = []string{n.Running}
+	if departure, found := s.departure(version); found && !departure.Rejected {
+		s.Retakes = map[string]int{version: s.Retakes[version] + 1}
+	}
 	s.forgive(version)
 	if err := s.write(n.Root); err != nil {
 		return err

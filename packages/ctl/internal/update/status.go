@@ -1,7 +1,9 @@
 package update
 
 import (
+	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"fastiov/packages/ctl/internal/bootmenu"
@@ -40,6 +42,27 @@ func (n Node) Status() (Status, error) {
 		status.Slots = append(status.Slots, Slot{entry.Version, slotState(entry), entry.TriesLeft})
 	}
 	return status, nil
+}
+
+// Watch returns a Status that looks only after a change, as looking keeps the ESP mounted, and so open to a power cut.
+func (n Node) Watch() func() (Status, error) {
+	var mu sync.Mutex
+	var last Status
+	var seen time.Time
+	return func() (_ Status, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		var changed time.Time
+		if lock, err := os.Stat(n.Root + lockPath); err == nil {
+			changed = lock.ModTime()
+		}
+		// The blessing is systemd's change.
+		if last.Phase == "" || last.Phase == Trial || !changed.Equal(seen) {
+			last, err = n.Status()
+			seen = changed
+		}
+		return last, err
+	}
 }
 
 func slotState(entry bootmenu.Entry) string {

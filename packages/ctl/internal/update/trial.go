@@ -12,34 +12,37 @@ import (
 const (
 	// maxFailures lets one unlucky start pass.
 	maxFailures = 3
-	// maxWaits ends the retries of a version whose driver never finds a link. No outage meets so many trials in a row.
-	maxWaits = 3
+	// maxRetakes ends the trials of a version whose driver never finds a link. No outage meets so many in a row.
+	maxRetakes = 2
 )
 
 // Examiner tries a version.
 type Examiner struct {
-	// Probe starts a pod. Its errors probe.ErrNoLink and probe.ErrFull say nothing of the version.
-	Probe       func(ctx context.Context, withVF bool) error
+	// Probe calls begin, and starts a pod. Its errors probe.ErrNoLink and probe.ErrFull say nothing of the version.
+	Probe       func(ctx context.Context, withVF bool, begin func()) error
 	Pause       time.Duration
 	LinkTimeout time.Duration
 }
 
 // Try succeeds if the running version is to be blessed. Otherwise the node must reboot, and then runs the other.
 func (n Node) Try(ctx context.Context, e Examiner) error {
-	began, failures, said := time.Now(), 0, ""
+	hadLink, failures, said := time.Now(), 0, ""
 	for {
 		s, err := n.read()
 		if err != nil || s.phase() != Trial {
 			return err
 		}
-		err = e.Probe(ctx, s.HadPool)
+		err = e.Probe(ctx, s.HadPool, func() { n.noteWait(nil) })
 		noLink := errors.Is(err, probe.ErrNoLink)
-		if err != nil && !noLink && !errors.Is(err, probe.ErrFull) {
-			failures++
-		} else if _, noted := s.departure(n.Running); err != nil && !noted {
+		if noLink || errors.Is(err, probe.ErrFull) {
 			n.noteWait(err)
+		} else if err != nil {
+			failures++
 		}
-		if err == nil || failures == maxFailures || !s.hasWayBack() || noLink && time.Since(began) > e.LinkTimeout {
+		if !noLink {
+			hadLink = time.Now()
+		}
+		if err == nil || failures == maxFailures || !s.hasWayBack() || noLink && time.Since(hadLink) > e.LinkTimeout {
 			return n.change(true, func(s *state) error { return n.conclude(s, err) })
 		}
 		if err.Error() != said {
@@ -54,19 +57,24 @@ func (n Node) Try(ctx context.Context, e Examiner) error {
 	}
 }
 
-// noteWait keeps the boots that end during an outage from being taken for crashes.
+// noteWait keeps a boot that ends during an outage from being taken for a crash. With no cause, the wait is over, and a crash is one.
 func (n Node) noteWait(cause error) {
 	err := n.change(true, func(s *state) error {
-		if s.Waits == nil {
-			s.Waits = map[string]int{}
+		if _, noted := s.departure(n.Running); s.phase() != Trial || noted == (cause != nil) {
+			return nil
 		}
-		s.Waits[n.Running]++
-		s.depart(Departure{n.Running, cause.Error(), s.Waits[n.Running] >= maxWaits})
+		if s.forgive(n.Running); cause != nil {
+			s.depart(s.postponement(cause))
+		}
 		return s.write(n.Root)
 	})
 	if err != nil {
 		n.Say("%v", err)
 	}
+}
+
+func (s *state) postponement(cause error) Departure {
+	return Departure{s.running.Version, cause.Error(), s.Retakes[s.running.Version] >= maxRetakes}
 }
 
 // hasWayBack is false for a version that the node has come back to: the other is no better.
@@ -83,14 +91,17 @@ func (n Node) conclude(s *state, failure error) error {
 	case !s.hasWayBack():
 		n.Say("%s stays, as there is no better version to return to, though %v", n.Running, failure)
 	default:
+		why := Departure{n.Running, fmt.Sprintf("%.1000s", failure), true}
 		// A dead switch looks like a broken driver. The last version may get a link, and this one gets another chance.
-		rejected := !errors.Is(failure, probe.ErrNoLink) || s.Waits[n.Running] >= maxWaits
-		err := n.fallBack(s, Departure{n.Running, fmt.Sprintf("%.1000s", failure), rejected})
+		if errors.Is(failure, probe.ErrNoLink) {
+			why = s.postponement(failure)
+		}
+		err := n.fallBack(s, why)
 		return errors.Join(fmt.Errorf("returning to %s, because %w", s.other.Version, failure), err)
 	}
 	s.forgive(n.Running)
 	s.setProven(n.Running, true)
-	s.Waits = nil
+	s.Retakes = nil
 	// The blessing says the same, and must not fail for a full disk.
 	if err := s.write(n.Root); err != nil {
 		n.Say("%v", err)

@@ -95,12 +95,15 @@ func (n Node) read() (s *state, err error) {
 	return s, nil
 }
 
+// lockPath also has the time of the last change.
+const lockPath = "/run/fastiov/update.lock"
+
 // ErrBusy is the error of a change that meets another.
 var ErrBusy = errors.New("another update is under way")
 
 // change runs work alone. Unless it is patient, it doesn't wait for its turn.
 func (n Node) change(patient bool, work func(*state) error) error {
-	lock, err := os.OpenFile(n.Root+"/run/fastiov/update.lock", os.O_CREATE|os.O_WRONLY, 0o600)
+	lock, err := os.OpenFile(n.Root+lockPath, os.O_CREATE|os.O_WRONLY, 0o600)
 	if err != nil {
 		return fmt.Errorf("%w; run this as root on a FastIOV node", err)
 	}
@@ -114,6 +117,7 @@ func (n Node) change(patient bool, work func(*state) error) error {
 	} else if err != nil {
 		return err
 	}
+	defer func() { _ = os.Chtimes(lock.Name(), time.Time{}, time.Now()) }()
 	s, err := n.read()
 	if err != nil {
 		return err

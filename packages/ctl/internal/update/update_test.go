@@ -3,6 +3,7 @@ package update
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -58,17 +59,59 @@ func TestAnOutageOrAFullNodeCondemnsNoVersion(t *testing.T) {
 
 func TestRebootsInAnOutageAreNoCrashesAndAVersionThatNeverHasALinkIsNotTriedForEver(t *testing.T) {
 	r := newRig(t)
-	for range maxWaits {
+	for range maxRetakes + 1 {
 		r.expect(r.stage("3", Request{}), "3 is staged")
 		for r.boot(); r.Running == "3"; r.boot() {
 			ctx, powerOff := context.WithCancel(t.Context())
-			_ = r.Try(ctx, Examiner{Pause: time.Hour, LinkTimeout: time.Hour, Probe: func(context.Context, bool) error {
+			_ = r.Try(ctx, Examiner{Pause: time.Hour, LinkTimeout: time.Hour, Probe: func(context.Context, bool, func()) error {
 				powerOff()
 				return probe.ErrNoLink
 			}})
 		}
 	}
 	r.expect(r.stage("3", Request{}), "3 was given up, because no PF has a link")
+}
+
+func TestACrashAfterAWaitForTheLinkIsACrash(t *testing.T) {
+	r := newRig(t)
+	r.stage("3", Request{})
+	for r.boot(); r.Running == "3"; r.boot() {
+		ctx, crash := context.WithCancel(t.Context())
+		probes := 0
+		_ = r.Try(ctx, Examiner{LinkTimeout: time.Hour, Pause: 20 * time.Millisecond, Probe: func(_ context.Context, _ bool, begin func()) error {
+			if probes++; probes == 1 {
+				return probe.ErrNoLink
+			}
+			begin()
+			crash()
+			return errBroken
+		}})
+	}
+	r.expect(r.stage("3", Request{}), "3 was given up, because it did not finish booting")
+}
+
+func TestTheWaitForALinkCountsFromItsLoss(t *testing.T) {
+	r := newRig(t)
+	r.stage("3", Request{})
+	r.boot()
+	results := []error{probe.ErrFull, probe.ErrNoLink, nil}
+	r.must(r.Try(t.Context(), Examiner{LinkTimeout: time.Second, Probe: func(context.Context, bool, func()) (result error) {
+		if result, results = results[0], results[1:]; errors.Is(result, probe.ErrFull) {
+			time.Sleep(1100 * time.Millisecond)
+		}
+		return result
+	}}))
+}
+
+func TestAWatcherSeesEachChangeAndOtherwiseLeavesTheESPAlone(t *testing.T) {
+	r := newRig(t)
+	watch := r.Watch()
+	phase := func() string { return fmt.Sprint(watch()) }
+	r.expect(phase(), "2 idle")
+	r.stage("3", Request{})
+	r.expect(phase(), "2 staged")
+	r.must(os.RemoveAll(r.Root + "/boot"))
+	r.expect(phase(), "2 staged")
 }
 
 func TestARollbackToAVersionThatStartsNoPodIsUndone(t *testing.T) {

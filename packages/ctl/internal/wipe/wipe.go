@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 	"unsafe"
 
@@ -22,7 +23,7 @@ const (
 	step = 1 << 30
 )
 
-// Arm has the next shutdown erase a disk.
+// Arm has the next power-off erase a disk.
 func Arm(root, disk string) error {
 	self, err := os.ReadFile("/proc/self/exe")
 	if err != nil {
@@ -46,6 +47,10 @@ func IsExitrd() bool { return os.Getpid() == 1 && os.Args[0] == program }
 
 // Finish erases the disk and cuts the power. After a failure the machine stays on, so that nobody takes it for wiped.
 func Finish() {
+	// Only the power-off that came with Arm may erase. Any other shutdown has nothing to do with it.
+	if !slices.Contains(os.Args, "poweroff") {
+		_ = unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART)
+	}
 	disk, err := os.ReadFile(diskName)
 	if err == nil {
 		err = erase(string(disk))
