@@ -17,6 +17,14 @@ machines:
       WORKER_CLASS: qemu_x86_64
       UEFI_PFLASH_CODE: /usr/share/OVMF/OVMF_CODE_4M.fd
       UEFI_PFLASH_VARS: /usr/share/OVMF/OVMF_VARS_4M.fd
+  secure:
+    backend: qemu
+    settings:
+      WORKER_CLASS: qemu_x86_64
+      UEFI_PFLASH_CODE: /usr/share/OVMF/OVMF_CODE_4M.secboot.fd
+      UEFI_PFLASH_VARS: fastiov-secure-vars.fd
+      SECURE_BOOT: '1'
+      QEMUTPM: instance
 
 job_templates:
   boot:
@@ -70,7 +78,9 @@ job_templates:
     product: fastiov
     machine: sriov
     settings:
-      MODULES: boot run_from_stick prepare start_pods reach_pods remove_pods
+      MODULES: >-
+        boot run_from_stick prepare start_pods reach_pods remove_pods
+        share_pf fall_short keep_last_good await_late_pf prepare start_pods reach_pods
       BOOT_MEDIUM: usb
       PFS: '1'
       PODS: '1'
@@ -96,6 +106,42 @@ job_templates:
       BOOT_MEDIUM: network
       TARGET_DISKS: '1'
       RELEASE_DIR: release
+      PFS: '1'
+      PODS: '1'
+      QEMURAM: '3072'
+      QEMUCPUS: '2'
+  unfit:
+    product: fastiov
+    machine: sriov
+    settings:
+      MODULES: lack_hardware
+      UNFIT: '1'
+      TARGET_DISKS: '1'
+      QEMURAM: '2048'
+      QEMUCPUS: '2'
+  secure-boot:
+    product: fastiov
+    machine: secure
+    settings:
+      MODULES: >-
+        boot prepare install_encrypted prepare start_pods offer_releases refuse_unsigned_uki stage_update reach_pods
+        bless_update roll_back refuse_tampered_uki survive_corruption recover_state wipe
+      BOOT_MEDIUM: usb
+      TARGET_DISKS: '1'
+      TARGETS_FIRST: '1'
+      HDD_3: fastiov-releases.raw
+      PFS: '1'
+      PODS: '1'
+      QEMURAM: '2048'
+      QEMUCPUS: '2'
+  secure-pxe:
+    product: fastiov
+    machine: secure
+    settings:
+      MODULES: serve_boot_files boot run_diskless prepare install_by_node_toml
+      BOOT_MEDIUM: network
+      TARGET_DISKS: '1'
+      RELEASE_DIR: secure-netboot
       PFS: '1'
       PODS: '1'
       QEMURAM: '3072'

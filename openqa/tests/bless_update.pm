@@ -1,4 +1,5 @@
 # The new version boots while the switch is down. It waits, keeps its way back, and is blessed when the link returns.
+# It has rotated the update key.
 use Mojo::Base 'FastIOV::Update', -signatures;
 use FastIOV::Machine 'set_link';
 
@@ -18,6 +19,8 @@ sub run ($self, @) {
     $self->expect_equal('what the probe left', $self->output_of('crictl pods --quiet --namespace fastiov-probe'), q{});
     $self->expect_state_kept;
     $self->expect_refusal(q{}, 'fastiovctl update apply /run/releases/this', "$old is older than the running $new");
+    my $retired = 'mkdir /run/retired; cd /run/retired; ln -s ../releases/this/SHA256SUMS .; ln -s ../releases/retired.gpg SHA256SUMS.gpg';
+    $self->expect_refusal($retired, 'fastiovctl update check /run/retired', 'signed by no key that this node trusts');
     return;
 }
 

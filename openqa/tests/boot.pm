@@ -15,7 +15,9 @@ sub run ($self, @) {
     $self->expect_running;
     my $ready = time;
     record_info('check', $self->output_of('fastiovctl check'));
-    $self->expect_equal('free VFs', $self->json_of('fastiovctl status --json')->{vfs}{free}, vf_count());
+    my $status = $self->json_of('fastiovctl status --json');
+    $self->expect_equal('free VFs', $status->{vfs}{free}, vf_count());
+    $self->expect_equal('Secure Boot', $status->{secure_boot}, get_var('SECURE_BOOT', 0));
     $self->keep(figures => {boot_s => $ready - $began, pools_s => $self->duration_of('fastiov-pools')});
     return;
 }

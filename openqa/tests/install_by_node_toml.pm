@@ -1,10 +1,12 @@
 # A line in node.toml installs the node. With the network still first in its boot order, it is not installed over again.
 use Mojo::Base 'FastIOV::Test', -signatures;
 use Mojo::File 'path';
+use testapi;
 
 sub run ($self, @) {
     my $served = path('www/fastiov/node.toml');
-    $served->spew($served->slurp . "[install]\ndisk = 'auto'\n");
+    my $encrypt = get_var('QEMUTPM') ? 1 : 0;
+    $served->spew($served->slurp . "[install]\ndisk = 'auto'\n" . "encrypt = true\n" x $encrypt);
     $self->type_line('fastiovctl config apply http://192.0.2.1/fastiov/node.toml');
     $self->await('disk target0;');
     $self->expect_running;
@@ -15,6 +17,7 @@ sub run ($self, @) {
     $self->await('disk target0;');
     $self->expect_running;
     $self->expect_equal('the machine id', $self->output_of('cat /etc/machine-id'), $identity);
+    $self->expect_equal('encryption', $self->json_of('fastiovctl status --json')->{encrypted}, $encrypt);
     return;
 }
 

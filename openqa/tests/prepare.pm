@@ -1,6 +1,5 @@
 # The node gets the lab's tools from its second disk, and a peer for its pods.
 use Mojo::Base 'FastIOV::Test', -signatures;
-use FastIOV::Machine 'peer_mac';
 
 sub run ($self, @) {
     $self->output_of(<<~'END');
@@ -21,15 +20,10 @@ sub run ($self, @) {
         PROFILE
         END
 
-    # In a namespace of its own, the peer can reach a pod only over the wire. It must remember all their MACs.
-    my $mac = peer_mac();
-    $self->output_of(<<~"END");
-        link=\$(grep -l $mac /sys/class/net/*/address | cut -d/ -f5)
+    $self->make_peer;
+    # The peer must remember all the pods' MACs.
+    $self->output_of(<<~'END');
         echo 1024 >/proc/sys/net/ipv4/neigh/default/gc_thresh1
-        ip netns add peer
-        ip link set \$link netns peer
-        ip -n peer address add 198.18.0.1/16 dev \$link
-        ip -n peer link set \$link up
         tar -xOf /usr/share/fastiov-lab/images/busybox.tar layer.tar | tar -C /var/tmp --extract --strip-components 2 ./bin/busybox
         while compgen -G '/run/fastiov/templates/wanted/*' || systemctl is-active --quiet fastiov-templates; do sleep 1; done
         END

@@ -22,7 +22,8 @@ sub run ($self, @) {
         system('ip', split) == 0 or croak "ip $_ failed";
     }
     start(qw(busybox httpd -f -p 192.0.2.1:80 -h www));
-    start(qw(dnsmasq --no-daemon --leasefile-ro --no-ping), "--conf-file=$release/dnsmasq.conf");
+    my @signed_ipxe = get_var('SECURE_BOOT') ? "--tftp-root=$release" : ();
+    start(qw(dnsmasq --no-daemon --leasefile-ro --no-ping), "--conf-file=$release/dnsmasq.conf", @signed_ipxe);
     # The firmware may have given up on the network by now.
     power('reset');
     return;

@@ -22,6 +22,7 @@ func main() {
 		Dial: nodeapi.Dial, Host: device.Local(), Timeline: timeline.Of, Templates: template.Local(),
 		ConfigPath: config.Path, LastGoodPath: config.LastGoodPath, OSRelease: "/etc/os-release",
 		System: services.Local(), Output: services.Output, Credentials: os.Getenv("CREDENTIALS_DIRECTORY"), Stdin: os.Stdin,
+		SSHConnection: os.Getenv("SSH_CONNECTION"),
 	}
 	os.Exit(node.Run(os.Args[1:], os.Stdout, os.Stderr))
 }

@@ -18,6 +18,7 @@ import (
 	"fastiov/packages/internal/template"
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/node/internal/daemon"
+	"fastiov/packages/node/internal/firewall"
 	"fastiov/packages/node/internal/prepare"
 	"fastiov/packages/node/internal/state"
 	"fastiov/packages/node/internal/templates"
@@ -86,7 +87,7 @@ func serve(ctx context.Context, node prepare.Node) error {
 		return errors.New("systemd passed no socket: use `systemctl start fastiov-node`")
 	}
 	d, err := daemon.New(daemon.Options{
-		Config: node.Config, Host: node.Host, Store: node.Store,
+		Config: node.Config, Host: node.Host, Store: node.Store, Firewall: &firewall.Pods{},
 		Timelines: timeline.Folder, CPUs: runtime.NumCPU(),
 	})
 	if err != nil {

@@ -2,7 +2,7 @@
 package FastIOV::Test;
 use Mojo::Base 'basetest', -signatures;
 use Carp 'croak';
-use FastIOV::Machine 'pod_count';
+use FastIOV::Machine qw(peer_mac pod_count port_mac);
 use Mojo::File 'path';
 use Mojo::JSON qw(decode_json encode_json);
 use testapi;
@@ -70,6 +70,28 @@ sub log_in ($self) {
 sub expect_running ($self) {
     return $self->expect_equal('the state of the system', $self->output_of('systemctl is-system-running --wait || systemctl --failed'), 'running');
 }
+
+# In a namespace of its own, the peer can reach the node and its pods only over the wire.
+sub make_peer ($self) {
+    my $mac = peer_mac();
+    return $self->output_of(<<~"END");
+        link=\$(grep -l $mac /sys/class/net/*/address | cut -d/ -f5)
+        ip netns add peer
+        ip link set \$link netns peer
+        ip -n peer address add 198.18.0.1/16 dev \$link
+        ip -n peer link set \$link up
+        END
+}
+
+# Returns the section of node.toml that puts the node on the peer's network.
+sub management ($self) { return "[management]\nports = '" . port_mac() . "'\naddresses = '198.18.200.1/16'\n" }
+
+sub expect_reachable ($self) {
+    my $greeting = $self->output_of(q{until ip netns exec peer bash -c 'head -1 </dev/tcp/198.18.200.1/22' 2>/dev/null; do sleep 1; done});
+    return $self->expect_text('what the peer gets from port 22', $greeting, 'SSH-2.0');
+}
+
+sub apply_config ($self, $text) { return $self->output_of("fastiovctl config apply - <<'TOML'\n$text\nTOML") }
 
 # openQA shows the files of ulogs/ with the job.
 sub keep ($self, $name, $value) { return path('ulogs')->make_path->child("$name.json")->spew(encode_json($value)) }

@@ -28,6 +28,8 @@ sub expect_slots ($self, $phase, @slots) {
     return;
 }
 
+sub expect_sealed ($self) { return $self->expect_text('the check', $self->output_of('fastiovctl check'), 'is sealed in the TPM') }
+
 sub node_state ($self) {
     return $self->output_of('sha256sum /etc/{machine-id,fastiov/node.toml,ssh/ssh_host_ed25519_key}; crictl images --quiet');
 }

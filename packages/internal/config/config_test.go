@@ -77,6 +77,12 @@ bypass = ["*.example.com", "10.0.0.0/8", "build:8080"]
 
 [install]
 disk = "Auto"
+encrypt = true
+
+[firewall]
+disabled = true
+allow_from = "192.0.2.10/24, 2001:DB8::1"
+open_to_pods = [9464, "53/UDP", "9464/tcp"]
 
 [metrics]
 listen = 9464
@@ -118,13 +124,14 @@ var everySetting = Config{
 			[]string{"eno1", "02:ab:00:00:00:01", "0000:3b:00.0"}, "802.3ad", 100, 9000,
 			[]string{"192.0.2.10/24", "2001:db8::a/64"}, []string{"192.0.2.1", "fe80::1"}, []string{"192.0.2.53", "192.0.2.54"},
 		},
-		SSH:     SSH{[]string{aKey, "restrict " + aKey}},
-		Time:    Time{[]string{"ntp.example.com", "2001:db8::123"}},
-		Proxy:   Proxy{"http://me:hunter2%40@proxy.example.com:3128", []string{".example.com", "10.0.0.0/8", "build:8080"}},
-		Update:  Update{"https://updates.example.com/stable/", "1.2.0", true, "6h0m0s", "0s", "Sun,Sat 02:00-04:30", "5m0s"},
-		Install: Install{"auto"},
-		Metrics: Metrics{":9464"},
-		Journal: Journal{"https://logs.example.com:19532/insert/journald"},
+		SSH:      SSH{[]string{aKey, "restrict " + aKey}},
+		Time:     Time{[]string{"ntp.example.com", "2001:db8::123"}},
+		Proxy:    Proxy{"http://me:hunter2%40@proxy.example.com:3128", []string{".example.com", "10.0.0.0/8", "build:8080"}},
+		Update:   Update{"https://updates.example.com/stable/", "1.2.0", true, "6h0m0s", "0s", "Sun,Sat 02:00-04:30", "5m0s"},
+		Install:  Install{"auto", true},
+		Firewall: Firewall{true, []string{"192.0.2.0/24", "2001:db8::1/128"}, []string{"9464/tcp", "53/udp"}},
+		Metrics:  Metrics{":9464"},
+		Journal:  Journal{"https://logs.example.com:19532/insert/journald"},
 		Registries: []Registry{
 			{"registry.example.com:5000", []string{"https://mirror.example.com", "http://[2001:db8::5]:5000/v2/cache"}, "node", ` hunter2\"`},
 			{Host: "http://lab"},

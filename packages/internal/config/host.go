@@ -12,6 +12,7 @@ import (
 type Host struct {
 	Node       Identity   `toml:"node,omitempty"`
 	Management Management `toml:"management,omitempty"`
+	Firewall   Firewall   `toml:"firewall,omitempty"`
 	SSH        SSH        `toml:"ssh,omitempty"`
 	Time       Time       `toml:"time,omitempty"`
 	Proxy      Proxy      `toml:"proxy,omitempty"`
@@ -66,6 +67,8 @@ type TLS struct {
 type Install struct {
 	// Disk is AnyDisk, a path or a serial number.
 	Disk string `toml:"disk,omitempty"`
+	// Encrypt also holds for an installation by hand.
+	Encrypt bool `toml:"encrypt,omitempty"`
 }
 
 // AnyDisk is the machine's only fixed disk, if that is blank.

@@ -26,6 +26,7 @@ func hostTables(h *Host, registry *Registry) []table {
 			secret(spelledKey("config_url", AcceptedURL, &h.Node.ConfigURL, ConfigURL)),
 		}},
 		{"management", managementKeys(&h.Management)},
+		{"firewall", firewallKeys(&h.Firewall)},
 		{"ssh", []key{listKey("authorized_keys", `public keys, as in a file id_ed25519.pub: "ssh-ed25519 AAAA..."`, &h.SSH.AuthorizedKeys, keyLines, publicKey)}},
 		{"time", []key{listKey("servers", "host names or IP addresses", &h.Time.Servers, words, spelling.Host)}},
 		{"proxy", []key{
@@ -34,7 +35,10 @@ func hostTables(h *Host, registry *Registry) []table {
 		}},
 		{"tls", []key{secret(spelledKey("ca_certificates", `PEM certificates and no key, up to 256 KiB, between """ and """`, &h.TLS.CACertificates, certificates))}},
 		{"update", updateKeys(&h.Update)},
-		{"install", []key{spelledKey("disk", `"auto", a disk's serial number, or its path, such as "/dev/disk/by-path/pci-0000:5e:00.0-nvme-1"`, &h.Install.Disk, disk)}},
+		{"install", []key{
+			spelledKey("disk", `"auto", a disk's serial number, or its path, such as "/dev/disk/by-path/pci-0000:5e:00.0-nvme-1"`, &h.Install.Disk, disk),
+			switchKey("encrypt", &h.Install.Encrypt),
+		}},
 		{"metrics", []key{listenKey(&h.Metrics.Listen)}},
 		{"journal", []key{secret(spelledKey("upload_url", `a URL with no password, such as "https://logs.example.com:19532"`, &h.Journal.UploadURL, uploadURL))}},
 		{registryTable, []key{

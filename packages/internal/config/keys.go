@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -129,6 +130,18 @@ func listKey(name, accepts string, to *[]string, split func(string) []string, sp
 		return ok
 	})
 	k.split = split
+	return k
+}
+
+// orNumber lets a text that is all digits go without its quotes.
+func orNumber(k key) key {
+	setText := k.set
+	k.set = func(value any) bool {
+		if number, isNumber := value.(int64); isNumber {
+			value = strconv.FormatInt(number, 10)
+		}
+		return setText(value)
+	}
 	return k
 }
 

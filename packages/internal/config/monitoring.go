@@ -19,15 +19,7 @@ type Journal struct {
 }
 
 func listenKey(to *string) key {
-	k := spelledKey("listen", `a port, or one of the node's IP addresses with a port, such as 9464 or "192.0.2.10:9464"`, to, listenAddress)
-	setText := k.set
-	k.set = func(value any) bool {
-		if port, isNumber := value.(int64); isNumber {
-			value = strconv.FormatInt(port, 10)
-		}
-		return setText(value)
-	}
-	return k
+	return orNumber(spelledKey("listen", `a port, or one of the node's IP addresses with a port, such as 9464 or "192.0.2.10:9464"`, to, listenAddress))
 }
 
 func listenAddress(text string) (string, bool) {

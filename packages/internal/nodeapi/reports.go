@@ -37,6 +37,8 @@ type Node struct {
 	// PoolsWait and MemoryWaits are set if a reboot would end one of those problems.
 	PoolsWait   bool `json:"pools_wait"`
 	MemoryWaits bool `json:"memory_waits"`
+	// FirewallProblem says why the firewall could not be given the pods' MACs.
+	FirewallProblem string `json:"firewall_problem"`
 	// ConfigDigest identifies the configuration that the daemon runs with.
 	ConfigDigest string `json:"config_digest"`
 }

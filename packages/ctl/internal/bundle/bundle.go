@@ -27,6 +27,7 @@ var commands = map[string]string{
 	"journal-last-boot.txt": "journalctl --boot=-1 --lines=5000 --output=short-iso-precise --no-pager",
 	"kernel.txt":            "dmesg", "links.txt": "ip -details -statistics address", "routes.txt": "ip route show table all",
 	"disks.txt": "lsblk --output NAME,SIZE,MODEL,PARTLABEL,FSUSE%,MOUNTPOINT", "cpu.txt": "lscpu", "sandboxes.txt": "crictl pods",
+	"firewall.txt": "nft list ruleset",
 }
 
 var filePatterns = []string{

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/signal"
 	"slices"
@@ -71,7 +72,7 @@ func (n Node) configApplyCommand() *cobra.Command {
 			return show(cmd, result, result.String())
 		},
 	}
-	cmd.Flags().BoolVar(&force, "force", false, "apply a file that leaves the node with no SSH key, or names a port that it lacks")
+	cmd.Flags().BoolVar(&force, "force", false, "apply a file that leaves the node with no SSH key, shuts your address out, or names a port that it lacks")
 	return cmd
 }
 
@@ -104,6 +105,10 @@ func (n Node) checkStillReachable(d document) error {
 	own, _ := os.ReadFile(n.System.Root + "/root/.ssh/authorized_keys")
 	if err == nil && len(own) == 0 && len(d.config.Host.SSH.AuthorizedKeys) == 0 && len(n.System.Applied().SSH.AuthorizedKeys) > 0 {
 		err = errors.New("ssh.authorized_keys: this would remove the node's last SSH key")
+	}
+	client, _, _ := strings.Cut(n.SSHConnection, " ")
+	if address, unknown := netip.ParseAddr(client); err == nil && unknown == nil && !d.config.Host.Firewall.Allows(address) {
+		err = fmt.Errorf("firewall.allow_from: this would shut out %s, which you are logged in from", address)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w\nnothing was applied, since the node might not be reachable again", d.name, err)

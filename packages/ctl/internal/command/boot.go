@@ -17,21 +17,21 @@ import (
 	"fastiov/packages/internal/config"
 )
 
-// urlFile starts fastiov-fetch-config.service, and goes when that has succeeded.
-const urlFile = services.Folder + "/config-url"
+const (
+	// urlFile starts fastiov-fetch-config.service, and goes when that has succeeded.
+	urlFile = services.Folder + "/config-url"
+	// netbootConfig is the netboot.toml that was built into the UKI.
+	netbootConfig = "/run/fastiov-release/node.toml"
+)
 
 func (n Node) configBootCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "boot", Short: "Take a delivered node.toml, and configure the services before they start", Hidden: true, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// Whatever fails, the node still gets the keys and addresses that it has.
-			var errs []error
+			errs := []error{n.offerFile(cmd, "netboot", n.System.Root+netbootConfig)}
 			for _, folder := range bootmenu.Folders {
-				path := n.System.Root + folder + "/node.toml"
-				errs = append(errs, n.offerFile(cmd, "boot-disk", path), install.ConfirmBoot(n.System.Root+folder))
-				if _, err := os.Stat(path + ".txt"); err == nil {
-					cmd.Printf("%s.txt is ignored: name it node.toml\n", path)
-				}
+				errs = append(errs, n.offerFromBootDisk(cmd, n.System.Root+folder+"/node.toml"), install.ConfirmBoot(n.System.Root+folder))
 			}
 			if n.Credentials != "" {
 				errs = append(errs, n.offerFile(cmd, "credential", filepath.Join(n.Credentials, "fastiov.node.toml")))
@@ -48,6 +48,19 @@ func (n Node) configBootCommand() *cobra.Command {
 			return errors.Join(errs...)
 		},
 	}
+}
+
+func (n Node) offerFromBootDisk(cmd *cobra.Command, path string) error {
+	if _, err := os.Stat(path + ".txt"); err == nil {
+		cmd.Printf("%s.txt is ignored: name it node.toml\n", path)
+	}
+	if !n.encryption().On() {
+		return n.offerFile(cmd, "boot-disk", path)
+	}
+	if _, err := os.Stat(path); err == nil {
+		cmd.Printf("%s is ignored: anybody with the disk could have written it, and the state is encrypted\n", path)
+	}
+	return nil
 }
 
 func (n Node) offerFile(cmd *cobra.Command, source, path string) error {

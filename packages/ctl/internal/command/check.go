@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"fastiov/packages/ctl/internal/health"
+	"fastiov/packages/ctl/internal/install"
 	"fastiov/packages/internal/config"
 )
 
@@ -40,6 +41,8 @@ func (n Node) evidence(ctx context.Context) health.Evidence {
 	evidence.Config, evidence.ConfigErr = config.InForce(n.ConfigPath, n.LastGoodPath)
 	evidence.HostApplied, evidence.AwaitsURL = n.System.Applied(), n.awaitedURL() != ""
 	evidence.PortsErr = n.System.CheckPorts(evidence.Config.Host.Management)
+	evidence.Installed = install.Installed(n.System.Root)
+	evidence.Encryption, evidence.EncryptionErr = n.encryption().State()
 	evidence.Node, evidence.DaemonErr = n.describe(ctx)
 	return evidence
 }

@@ -35,7 +35,9 @@ type Node struct {
 	Output                              func(ctx context.Context, command ...string) (string, error)
 	// Credentials is the folder of the systemd credentials that the command was given, or empty.
 	Credentials string
-	Stdin       io.Reader
+	// SSHConnection is sshd's variable of that name, which begins with the operator's address.
+	SSHConnection string
+	Stdin         io.Reader
 }
 
 // errReported ends a command that has said what is wrong in its output.
@@ -51,7 +53,7 @@ func (n Node) Run(args []string, stdout, stderr io.Writer) int {
 	root.PersistentFlags().Bool("json", false, "print JSON")
 	root.AddCommand(n.statusCommand(), n.checkCommand(), n.vfsCommand(), n.podsCommand(), n.timelineCommand())
 	root.AddCommand(n.configCommand(), n.updateCommand(), n.rollbackCommand(), n.installCommand(), n.consoleCommand())
-	root.AddCommand(n.metricsCommand(), n.bundleCommand(), n.wipeCommand(), n.selftestCommand(), echoCommand())
+	root.AddCommand(n.metricsCommand(), n.bundleCommand(), n.wipeCommand(), n.selftestCommand(), n.encryptionCommand(), echoCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

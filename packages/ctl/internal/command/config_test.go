@@ -72,9 +72,11 @@ func TestApplySaysWhatNeedsARebootAndDoesItOnceThePodsHaveEnded(t *testing.T) {
 func TestApplyChangesNothingForAFileThatIsWrongOrWouldLockTheOperatorOut(t *testing.T) {
 	const good = "ssh.authorized_keys = '" + aKey + "'\n"
 	r := bootedRig(t, good)
+	r.SSHConnection = "192.0.2.7 40000 192.0.2.10 22"
 	for _, c := range [][3]string{
 		{good + "time.server = 'a'", "", `standard input:2: time.server: unknown key`},
 		{good + "management.ports = 'eth9'", "", `no port "eth9"; accepted: eth1 (02:00:00:00:01:00`},
+		{good + "firewall.allow_from = '192.0.2.8/29'", "", "would shut out 192.0.2.7"},
 		{"version = 1", "", "the node's last SSH key"},
 		{"\n", "--force", "it is empty"},
 		{"\xff\xfe", "--force", "it is empty"},
@@ -83,6 +85,7 @@ func TestApplyChangesNothingForAFileThatIsWrongOrWouldLockTheOperatorOut(t *test
 		r.expectRan()
 		r.expectFile(r.ConfigPath, good)
 	}
+	r.expectApplying(good+"firewall.allow_from = '192.0.2.0/29'", "", 0, "Applied: firewall")
 	r.expectApplying("management.ports = 'eth9'", "--force", 0, "Applied: ssh")
 	r.expect("check", 1, `no port "eth9"`)
 }
@@ -90,6 +93,10 @@ func TestApplyChangesNothingForAFileThatIsWrongOrWouldLockTheOperatorOut(t *test
 func TestADeliveredFileIsTakenWhenItChangesAndAnEditOnTheNodeStaysUntilThen(t *testing.T) {
 	r := newRig(t)
 	stick, credential := r.System.Root+"/efi/node.toml", r.Credentials+"/fastiov.node.toml"
+	r.write(r.System.Root+netbootConfig, "node.hostname = 'built-in'")
+	r.expect("config boot", 0, "")
+	r.expectHostname("built-in")
+
 	r.write(stick, "node.hostname = 'stick'")
 	r.write(credential, "node.hostname = 'credential'")
 	r.expect("config boot", 0, "fastiov.node.toml is now")

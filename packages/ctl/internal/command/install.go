@@ -17,25 +17,30 @@ import (
 const lateDisks = 15 * time.Second
 
 func (n Node) installCommand() *cobra.Command {
-	var reinstall, unattended bool
+	var reinstall, encrypt, unattended bool
 	cmd := &cobra.Command{
 		Use: "install [DISK]", Short: "Install the running version, with this node's configuration, on a disk", Args: cobra.MaximumNArgs(1),
 		Long: "Install the running version, with this node's configuration, on a disk.\n" +
 			"DISK is a path or a serial number, and all that it holds is erased. Without it, the machine must have one fixed disk, which is blank.",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			installer := install.Node{Root: n.System.Root, Running: n.version(), Output: n.Output}
+			c, refused := config.InForce(n.ConfigPath, n.LastGoodPath)
+			installer := install.Node{Root: n.System.Root, Running: n.version(), Output: n.Output, Encrypt: encrypt || c.Host.Install.Encrypt}
 			unlock, err := installer.Lock()
 			if err != nil {
 				return err
 			}
 			defer unlock()
 			if unattended {
-				return n.installUnattended(cmd, installer)
+				return n.installUnattended(cmd, installer, c.Host.Install.Disk)
+			}
+			if refused != nil {
+				return fmt.Errorf("%w\nnothing was written, since that file may ask for encryption", refused)
 			}
 			return n.installByHand(cmd, installer, append(args, config.AnyDisk)[0], reinstall)
 		},
 	}
 	cmd.Flags().BoolVar(&reinstall, "reinstall", false, "erase the named disk even if it holds FastIOV OS")
+	cmd.Flags().BoolVar(&encrypt, "encrypt", false, "encrypt the state partition to this machine's TPM, as install.encrypt does")
 	cmd.Flags().BoolVar(&unattended, "unattended", false, "do as install.disk of node.toml says, and reboot")
 	_ = cmd.Flags().MarkHidden("unattended") // The flag exists.
 	addRebootFlag(cmd)
@@ -49,7 +54,8 @@ func refuseDisk(cmd *cobra.Command, err error) error {
 
 func writeDisk(cmd *cobra.Command, installer install.Node, disk install.Disk) error {
 	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGPIPE)
-	cmd.PrintErrln(printable(fmt.Sprintf("Installing %s on %s", installer.Running, disk)))
+	how := map[bool]string{false: "not encrypted", true: "encrypted"}[installer.Encrypt]
+	cmd.PrintErrln(printable(fmt.Sprintf("Installing %s on %s, with its state %s", installer.Running, disk, how)))
 	return installer.Write(cmd.Context(), disk)
 }
 
@@ -75,9 +81,7 @@ func (n Node) installByHand(cmd *cobra.Command, installer install.Node, name str
 	return errors.Join(show(cmd, result, "The next boot is from "+disk.Path+", with a new SSH host key.\n"), n.rebootIfAsked(cmd))
 }
 
-func (n Node) installUnattended(cmd *cobra.Command, installer install.Node) error {
-	c, _ := config.InForce(n.ConfigPath, n.LastGoodPath)
-	name := c.Host.Install.Disk
+func (n Node) installUnattended(cmd *cobra.Command, installer install.Node, name string) error {
 	if name == "" {
 		return errors.New("node.toml does not set install.disk")
 	}

@@ -7,18 +7,21 @@ import (
 	"github.com/spf13/cobra"
 
 	"fastiov/packages/ctl/internal/install"
+	"fastiov/packages/ctl/internal/secureboot"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/spelling"
 )
 
 type status struct {
-	Version  string           `json:"version"`
-	VFs      vfCounts         `json:"vfs"`
-	Memory   nodeapi.Memory   `json:"memory"`
-	Pods     int              `json:"pods"`
-	Starts   nodeapi.Starts   `json:"starts"`
-	FastPath nodeapi.FastPath `json:"fast_path"`
-	Diskless bool             `json:"diskless"`
+	Version    string           `json:"version"`
+	VFs        vfCounts         `json:"vfs"`
+	Memory     nodeapi.Memory   `json:"memory"`
+	Pods       int              `json:"pods"`
+	Starts     nodeapi.Starts   `json:"starts"`
+	FastPath   nodeapi.FastPath `json:"fast_path"`
+	Diskless   bool             `json:"diskless"`
+	SecureBoot bool             `json:"secure_boot"`
+	Encrypted  bool             `json:"encrypted"`
 }
 
 type vfCounts struct {
@@ -44,7 +47,7 @@ func (n Node) statusCommand() *cobra.Command {
 			}
 			s := status{
 				Version: n.version(), Memory: node.Memory, Pods: len(node.Pods), Starts: node.Starts, FastPath: node.FastPath,
-				Diskless: install.Diskless(n.System.Root),
+				Diskless: install.Diskless(n.System.Root), SecureBoot: secureboot.Firmware{Root: n.System.Root}.On(), Encrypted: n.encryption().On(),
 				VFs: vfCounts{
 					Total: len(node.VFs), Free: in[nodeapi.Free], Leased: in[nodeapi.Leased], InUse: in[nodeapi.InUse],
 					Releasing: in[nodeapi.Releasing], Quarantined: in[nodeapi.Quarantined],
@@ -67,6 +70,7 @@ func (s status) text() string {
 		{"fast path", fmt.Sprintf("skip_image_map %s, decoupled_zeroing %s, map_on_demand %s, async_driver %s, idle_reset %s, guest_templates %s, long_turns %s",
 			onOff[s.FastPath.SkipImageMap], onOff[s.FastPath.DecoupledZeroing], onOff[s.FastPath.MapOnDemand], onOff[s.FastPath.AsyncDriver],
 			onOff[s.FastPath.IdleReset], onOff[s.FastPath.GuestTemplates], onOff[s.FastPath.LongTurns])},
+		{"boot", fmt.Sprintf("Secure Boot %s, encryption %s", onOff[s.SecureBoot], onOff[s.Encrypted])},
 	}
 	if s.Diskless {
 		rows = append(rows, []string{"note", disklessNote})

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"fastiov/packages/ctl/internal/encryption"
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/nodeapi"
@@ -36,6 +37,10 @@ type Evidence struct {
 	Node      nodeapi.Node
 	DaemonErr error
 	Templates template.Store
+	// Installed is set on a disk that the installer wrote.
+	Installed     bool
+	Encryption    encryption.State
+	EncryptionErr error
 }
 
 // Checks returns the verdicts, causes before their effects.
@@ -47,12 +52,13 @@ func (e Evidence) Checks() []Check {
 		verdict("interrupt-remapping", "interrupts are remapped", e.Host.CheckInterruptRemapping()),
 		e.sriov(),
 		e.fastiovd(),
+		e.encryption(),
 		verdict("daemon", "the node daemon answers", e.DaemonErr),
 	}
 	if e.DaemonErr != nil {
 		return checks
 	}
-	return append(checks, e.pools(), e.vfs(), e.hugePages(), e.templates())
+	return append(checks, e.pools(), e.vfs(), e.hugePages(), e.templates(), e.firewall())
 }
 
 func verdict(name, good string, err error) Check {
@@ -105,6 +111,30 @@ func (e Evidence) fastiovd() Check {
 		return Check{"fastiovd", true, "free huge pages are zeroed in idle time"}
 	}
 	return Check{"fastiovd", true, "paused: pages are zeroed as guests take them"}
+}
+
+func (e Evidence) encryption() Check {
+	switch {
+	case e.Encryption == encryption.Suspended:
+		return Check{"encryption", false, "suspended: whatever boots on this machine can open the state, until `fastiovctl encryption seal` or the next boot"}
+	case e.Encryption == encryption.Stale:
+		return Check{"encryption", false, "the next boot would ask for the recovery key: if you know what has changed, run `fastiovctl encryption seal`"}
+	case e.Encryption != encryption.Off:
+		return verdict("encryption", "the state partition's key is sealed in the TPM", e.EncryptionErr)
+	case e.Installed && e.Config.Host.Install.Encrypt:
+		return Check{"encryption", false, "install.encrypt is set, and this disk was installed without it: install it again from a stick or the network"}
+	}
+	return Check{"encryption", true, "off"}
+}
+
+func (e Evidence) firewall() Check {
+	switch {
+	case e.Node.FirewallProblem != "":
+		return Check{"firewall", false, e.Node.FirewallProblem}
+	case e.HostApplied.Firewall.Disabled:
+		return Check{"firewall", true, "disabled: pods can reach the node's services"}
+	}
+	return Check{"firewall", true, "it knows each pod's MAC"}
 }
 
 func (e Evidence) pools() Check {

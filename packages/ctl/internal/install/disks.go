@@ -70,6 +70,10 @@ func (d Disk) inUse() bool {
 	return d.Mountpoint != "" || slices.ContainsFunc(d.Children, func(child Disk) bool { return child.Type != "part" || child.inUse() })
 }
 
+func (d Disk) holdsRoot() bool {
+	return d.Mountpoint == "/" || slices.ContainsFunc(d.Children, Disk.holdsRoot)
+}
+
 // esp returns the boot partition of an installed disk.
 func (d Disk) esp() (Disk, bool) {
 	i := slices.IndexFunc(d.Children, func(child Disk) bool { return child.PartLabel == "fastiov-esp" })
@@ -167,7 +171,7 @@ func (n Node) Choose(disks []Disk, name string) (Disk, error) {
 // BootDisk returns the disk that holds the running node's state.
 func BootDisk(disks []Disk) (Disk, bool) {
 	for _, d := range disks {
-		if slices.ContainsFunc(d.Children, func(part Disk) bool { return part.Mountpoint == "/" }) {
+		if d.holdsRoot() {
 			return d, true
 		}
 	}

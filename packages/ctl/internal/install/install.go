@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fastiov/packages/ctl/internal/bootmenu"
+	"fastiov/packages/ctl/internal/encryption"
 )
 
 const (
@@ -24,7 +25,9 @@ const (
 	// markerPath keeps an installed node from acting on install.disk: see fastiov-install.service.
 	markerPath = "/var/lib/fastiov/installed"
 	netbootUKI = "/run/fastiov-release/disk.efi"
-	bootLoader = "/usr/lib/systemd/boot/efi/systemd-bootx64.efi"
+	// bootLoader came in the UKI, and is signed as that is.
+	bootLoader = "/run/fastiov-release/systemd-bootx64.efi"
+	stateFile  = "30-state.conf"
 )
 
 // Node is the machine that installs.
@@ -32,12 +35,20 @@ type Node struct {
 	// Root comes before every path.
 	Root    string
 	Running string
+	// Encrypt is for the new disk's state partition.
+	Encrypt bool
 	Output  func(ctx context.Context, command ...string) (string, error)
 }
 
 // Diskless reports whether this machine's state is in memory.
 func Diskless(root string) bool {
 	_, err := os.Stat(root + netbootUKI)
+	return err == nil
+}
+
+// Installed reports whether this machine runs from a disk that the installer wrote.
+func Installed(root string) bool {
+	_, err := os.Stat(root + markerPath)
 	return err == nil
 }
 
@@ -61,15 +72,38 @@ func (n Node) Lock() (unlock func(), _ error) {
 // so a disk whose installation was cut short does not count as installed.
 func (n Node) Write(ctx context.Context, disk Disk) error {
 	defer func() { _ = os.RemoveAll(n.Root + espTree) }()
+	definitions := n.Root + workFolder + "/repart.d"
+	// The seed would otherwise be the machine id, and each disk that one stick installs would get the same UUIDs.
+	repart := []string{"systemd-repart", "--dry-run=no", "--empty=force", "--seed=random", "--definitions=" + definitions}
+	if n.Encrypt {
+		if err := encryption.CheckTPM(n.Root); err != nil {
+			return fmt.Errorf("%w; nothing was written", err)
+		}
+		// The disk boots in another way than this medium did, so its first boot does the sealing.
+		repart = append(repart, "--tpm2-device=auto", "--tpm2-pcrs=")
+	}
 	if err := n.gatherESP(); err != nil {
 		return err
 	}
+	if err := n.define(ctx, definitions); err != nil {
+		return err
+	}
+	if _, err := n.Output(ctx, append(repart, disk.Path)...); err != nil {
+		return err
+	}
+	return n.withESP(ctx, disk.Path, func(mount string) error {
+		_, err := os.Stat(mount + n.ukiPath())
+		return err
+	})
+}
+
+// define writes systemd-repart's definitions to a folder.
+func (n Node) define(ctx context.Context, folder string) error {
 	contents, err := n.contents(ctx)
 	if err != nil {
 		return err
 	}
-	definitions := n.Root + workFolder + "/repart.d"
-	if err := errors.Join(os.RemoveAll(definitions), os.Mkdir(definitions, 0o700), os.WriteFile(n.Root+workFolder+"/installed", nil, 0o600)); err != nil {
+	if err := errors.Join(os.RemoveAll(folder), os.Mkdir(folder, 0o700), os.WriteFile(n.Root+workFolder+"/installed", nil, 0o600)); err != nil {
 		return err
 	}
 	files, err := os.ReadDir(n.Root + layoutFolder)
@@ -81,19 +115,13 @@ func (n Node) Write(ctx context.Context, disk Disk) error {
 		if err != nil {
 			return err
 		}
-		lines := append(shape(string(text)), contents[file.Name()]...)
-		if err := os.WriteFile(filepath.Join(definitions, file.Name()), []byte(strings.Join(lines, "\n")+"\n"), 0o600); err != nil {
+		// An open LUKS2 volume grows only with its key, so it starts at its full size.
+		lines := append(shape(string(text), n.Encrypt && file.Name() == stateFile), contents[file.Name()]...)
+		if err := os.WriteFile(filepath.Join(folder, file.Name()), []byte(strings.Join(lines, "\n")+"\n"), 0o600); err != nil {
 			return err
 		}
 	}
-	// The seed would otherwise be the machine id, and each disk that one stick installs would get the same UUIDs.
-	if _, err := n.Output(ctx, "systemd-repart", "--dry-run=no", "--empty=force", "--seed=random", "--definitions="+definitions, disk.Path); err != nil {
-		return err
-	}
-	return n.withESP(ctx, disk.Path, func(mount string) error {
-		_, err := os.Stat(mount + n.ukiPath())
-		return err
-	})
+	return nil
 }
 
 func (n Node) ukiPath() string { return "/EFI/Linux/fastiov_" + n.Running + ".efi" }
@@ -117,10 +145,14 @@ func (n Node) gatherESP() error {
 }
 
 // shape keeps a definition's type, name and size, and drops what filled it in the build.
-func shape(definition string) []string {
+func shape(definition string, fillsDisk bool) []string {
+	kept := []string{"[Partition]", "Type", "Label", "SizeMinBytes", "MakeDirectories"}
+	if !fillsDisk {
+		kept = append(kept, "SizeMaxBytes", "GrowFileSystem")
+	}
 	return slices.DeleteFunc(strings.Split(definition, "\n"), func(line string) bool {
 		key, _, _ := strings.Cut(line, "=")
-		return !slices.Contains([]string{"[Partition]", "Type", "Label", "SizeMinBytes", "SizeMaxBytes", "MakeDirectories", "GrowFileSystem"}, key)
+		return !slices.Contains(kept, key)
 	})
 }
 
@@ -140,8 +172,8 @@ func (n Node) contents(ctx context.Context) (map[string][]string, error) {
 		"00-esp.conf":        {"Format=vfat", "CopyFiles=" + espTree + ":/"},
 		"10-usr-verity.conf": {"CopyBlocks=/dev/block/" + fields[hashDeviceField], "UUID=" + rootHash[32:], "ReadOnly=yes"},
 		// Through dm-verity, so that no bad block is copied.
-		"11-usr.conf":   {"CopyBlocks=/dev/mapper/usr", "UUID=" + rootHash[:32], "ReadOnly=yes"},
-		"30-state.conf": n.state(),
+		"11-usr.conf": {"CopyBlocks=/dev/mapper/usr", "UUID=" + rootHash[:32], "ReadOnly=yes"},
+		stateFile:     n.state(),
 	}, nil
 }
 
@@ -165,6 +197,9 @@ func (n Node) uki() (string, error) {
 // state gives the new disk this node's configuration and not its identity, since one stick may install many.
 func (n Node) state() []string {
 	lines := []string{"Format=ext4", "CopyFiles=" + workFolder + "/installed:" + markerPath}
+	if n.Encrypt {
+		lines = append(lines, "Encrypt=tpm2", "GrowFileSystem=no")
+	}
 	for _, path := range []string{"/var/lib/etc/changes", "/var/lib/fastiov/delivered", "/var/lib/fastiov/last-good.toml", "/root"} {
 		if _, err := os.Stat(n.Root + path); err == nil {
 			lines = append(lines, "CopyFiles="+path)

@@ -81,3 +81,18 @@ func TestALineInNodeTomlErasesNothingOnAMachineThatIsInstalled(t *testing.T) {
 		}
 	}
 }
+
+func TestTheBootDiskIsFoundBelowAnEncryptedState(t *testing.T) {
+	_, disks := machine(t, blank, blank+`, "children": [{"type": "part", "children": [{"type": "crypt", "mountpoint": "/"}]}]`)
+	if disk, _ := BootDisk(disks); disk.Path != "/dev/d1" {
+		t.Errorf("got %v", disk)
+	}
+}
+
+func TestNothingIsEncryptedWithoutATPM(t *testing.T) {
+	n, disks := machine(t, blank)
+	n.Encrypt, n.Output = true, nil
+	if err := n.Write(t.Context(), disks[0]); !strings.Contains(fmt.Sprint(err), "needs a TPM 2.0") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,4 +1,4 @@
-// Package services gives node.toml's settings to the system's own services: networkd, sshd, timesyncd and containerd.
+// Package services gives node.toml's settings to the system's own services, such as networkd, sshd and containerd.
 //
 // All that it writes is under /run, and is made again at each boot. So a setting goes when its key does, and a
 // release never meets the files of another.
@@ -55,6 +55,7 @@ var all = []service{
 	{name: "metrics", owns: []string{metricsFile}, render: metricsFiles, unit: "fastiov-metrics.service"},
 	{name: "journal", owns: []string{uploadFile, uploadAuthorities}, render: journalFiles, unit: "systemd-journal-upload.service"},
 	{name: "install", owns: []string{installFile}, render: installFiles, unit: "fastiov-install.service"},
+	{name: "firewall", owns: []string{firewallFile}, render: firewallFiles, reload: []string{"systemctl", "reload-or-restart", "fastiov-firewall"}},
 	// Last, as it may cut the operator off.
 	{name: "management", owns: []string{networkPrefix + "*"}, render: networkFiles, reload: []string{"networkctl", "reload"}},
 }

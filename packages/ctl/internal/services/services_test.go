@@ -34,6 +34,9 @@ func newRig(t *testing.T) *rig {
 			return []Port{{Name: "eth1"}, {Name: "eth2", PCIAddress: "0000:02:00.0"}, {Name: "eth3"}}, nil
 		},
 	}
+	if err := r.Boot(t.Context(), config.Host{}); err != nil {
+		t.Fatal(err)
+	}
 	return r
 }
 
@@ -89,7 +92,7 @@ func TestPasswordsAreForRootAloneAndEachFileGoesWithItsKey(t *testing.T) {
 	}
 	r.apply("", false)
 	r.visit(func(path, _ string, _ fs.FileMode) {
-		if path != appliedPath {
+		if path != appliedPath && path != firewallFile {
 			t.Errorf("%s is left", path)
 		}
 	})
@@ -137,4 +140,22 @@ func TestTheUpdateTimerRunsOnlyWhileUpdatesAreAutomatic(t *testing.T) {
 	if _, err := os.Stat(r.Root + updateFile); err == nil {
 		t.Error("the drop-in is still there")
 	}
+}
+
+func TestTheFirewallIsOnUnlessDisabledAndAlwaysHasItsSet(t *testing.T) {
+	r := newRig(t)
+	expect := func(part string, want bool) {
+		t.Helper()
+		if text, _ := os.ReadFile(r.Root + firewallFile); strings.Contains(string(text), part) != want {
+			t.Errorf("%q is to be there: %t; in:\n%s", part, want, text)
+		}
+	}
+	expect("ether saddr @pods goto from_pod", true)
+	expect("drop", false)
+	r.apply("firewall = {allow_from = '192.0.2.0/24 ::1', open_to_pods = '53/udp'}", true, "systemctl reload-or-restart fastiov-firewall")
+	expect("\t\tip saddr 192.0.2.0/24 accept\n\t\tip6 saddr ::1/128 accept\n", true)
+	expect("udp dport 53 accept\n\t\tcounter reject", true)
+	r.apply("firewall = {allow_from = '192.0.2.0/24', disabled = true}", true)
+	expect("chain", false)
+	expect("set pods", true)
 }

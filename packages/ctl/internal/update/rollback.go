@@ -19,7 +19,12 @@ func (n Node) Rollback(ctx context.Context) error {
 			return nil
 		case phase == Staged:
 			return n.cancel(s)
-		case phase == Trial && s.isProven(s.other.Version):
+		}
+		if err := n.checkBootable(s.other.Path); err != nil {
+			return err
+		}
+		switch {
+		case s.phase() == Trial && s.isProven(s.other.Version):
 			return n.fallBack(s, Departure{n.Running, "the operator rolled it back", true})
 		case s.other.Bad():
 			return fmt.Errorf("there is no version to return to: %s was given up, because %s; `fastiovctl update apply --retry` takes it again",

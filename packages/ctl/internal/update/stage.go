@@ -146,8 +146,12 @@ func (n Node) download(ctx context.Context, s *state, r release.Release) error {
 	if err != nil {
 		return err
 	}
+	path := filepath.Join(folder, "fastiov_"+r.Version+".efi")
+	if err := n.checkBootable(path); err != nil {
+		return err
+	}
 	// The server may have given no size, or a wrong one.
-	uki, err := os.Stat(filepath.Join(folder, "fastiov_"+r.Version+".efi"))
+	uki, err := os.Stat(path)
 	if err != nil {
 		return err
 	}

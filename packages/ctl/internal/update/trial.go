@@ -42,7 +42,7 @@ func (n Node) Try(ctx context.Context, e Examiner) error {
 		if !noLink {
 			hadLink = time.Now()
 		}
-		if err == nil || failures == maxFailures || !s.hasWayBack() || noLink && time.Since(hadLink) > e.LinkTimeout {
+		if err == nil || failures == maxFailures || !n.hasWayBack(s) || noLink && time.Since(hadLink) > e.LinkTimeout {
 			return n.change(true, func(s *state) error { return n.conclude(s, err) })
 		}
 		if err.Error() != said {
@@ -78,8 +78,8 @@ func (s *state) postponement(cause error) Departure {
 }
 
 // hasWayBack is false for a version that the node has come back to: the other is no better.
-func (s *state) hasWayBack() bool {
-	return s.isProven(s.other.Version) && !s.isProven(s.running.Version)
+func (n Node) hasWayBack(s *state) bool {
+	return s.isProven(s.other.Version) && !s.isProven(s.running.Version) && n.checkBootable(s.other.Path) == nil
 }
 
 func (n Node) conclude(s *state, failure error) error {
@@ -88,7 +88,7 @@ func (n Node) conclude(s *state, failure error) error {
 		return nil // The operator has rolled it back meanwhile.
 	case failure == nil:
 		n.Say("%s has started a pod, and is blessed", n.Running)
-	case !s.hasWayBack():
+	case !n.hasWayBack(s):
 		n.Say("%s stays, as there is no better version to return to, though %v", n.Running, failure)
 	default:
 		why := Departure{n.Running, fmt.Sprintf("%.1000s", failure), true}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fastiov/packages/ctl/internal/bootmenu"
+	"fastiov/packages/ctl/internal/secureboot"
 )
 
 // Node is the machine to update.
@@ -94,6 +95,9 @@ func (n Node) read() (s *state, err error) {
 	}
 	return s, nil
 }
+
+// checkBootable also matters for a version that has run, whose key may have been withdrawn since.
+func (n Node) checkBootable(uki string) error { return secureboot.Firmware{Root: n.Root}.Check(uki) }
 
 // lockPath also has the time of the last change.
 const lockPath = "/run/fastiov/update.lock"

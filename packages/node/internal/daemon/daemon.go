@@ -32,9 +32,10 @@ type Device interface {
 
 // Options is all that the daemon takes from outside.
 type Options struct {
-	Config config.Config
-	Host   device.Host
-	Store  state.Store
+	Config   config.Config
+	Host     device.Host
+	Store    state.Store
+	Firewall Firewall
 	// Timelines is the folder of the sandboxes' timelines.
 	Timelines string
 	// CPUs is the most vCPUs that a pod's limit can get it. It also sets how many pods start at once.
@@ -50,6 +51,8 @@ type Daemon struct {
 	background sync.WaitGroup
 	// starts has a lock of its own, which may be taken under mu. It is not in the store.
 	starts *queue.Queue
+	// updatingFirewall is taken before mu, so that an older list never replaces a newer.
+	updatingFirewall sync.Mutex
 
 	// mu guards all below. It is held over tmpfs and sysfs, and never over netlink, VFIO or a wait.
 	mu sync.Mutex
@@ -61,6 +64,8 @@ type Daemon struct {
 	guests     map[string]*guest
 	quarantine map[string]string
 	stages     stageTimes
+	// firewallProblem is from its last update.
+	firewallProblem string
 }
 
 // New reads the store, and settles what happened while no daemon ran.
@@ -85,6 +90,7 @@ func New(opts Options) (*Daemon, error) {
 		d.Close()
 		return nil, fmt.Errorf("reading the node's records: %w", err)
 	}
+	logFailure("listing the pods for the firewall", d.updateFirewall())
 	d.background.Go(d.sweepRegularly)
 	return d, nil
 }
@@ -160,7 +166,7 @@ func (d *Daemon) forgetIfGone(sandboxID string) {
 	logFailure("removing a timeline", os.RemoveAll(filepath.Join(d.opts.Timelines, sandboxID)))
 }
 
-// logFailure is for a file that could not be removed: the next daemon finds it stale, and tries again.
+// logFailure is for work that is tried again later, such as removing a file that the next daemon finds stale.
 func logFailure(doing string, err error) {
 	if err != nil {
 		slog.Error(doing, "error", err)

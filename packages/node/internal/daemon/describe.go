@@ -18,7 +18,7 @@ func (d *Daemon) Describe() nodeapi.Node {
 		VFs: []nodeapi.VF{}, Pods: []nodeapi.Pod{},
 		FastPath: d.opts.Config.FastPath, ConfigDigest: d.opts.Config.Digest(),
 		PoolProblems: d.inventory.PoolProblems, MemoryProblems: d.inventory.MemoryProblems,
-		PoolsWait: d.inventory.PoolsWait, MemoryWaits: d.inventory.MemoryWaits,
+		PoolsWait: d.inventory.PoolsWait, MemoryWaits: d.inventory.MemoryWaits, FirewallProblem: d.firewallProblem,
 	}
 	node.Starts.Limit = d.starts.Limit()
 	node.Starts.Running, node.Starts.Queued = d.starts.Counts()

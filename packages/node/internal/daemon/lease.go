@@ -132,7 +132,7 @@ func (d *Daemon) add(l *lease) error {
 	return nil
 }
 
-// configure gives the PF a lease's settings. mu is held, and let go of meanwhile.
+// configure gives the firewall and the PF a lease's settings. mu is held, and let go of meanwhile.
 func (d *Daemon) configure(l *lease) error {
 	// The lease is written, and only then is the inventory read: see state.Inventory.
 	d.refresh()
@@ -141,7 +141,10 @@ func (d *Daemon) configure(l *lease) error {
 	}
 	l.configuring = true
 	d.mu.Unlock()
-	err := d.device(l.VF).Configure(l.Settings)
+	err := d.updateFirewall()
+	if err == nil {
+		err = d.device(l.VF).Configure(l.Settings)
+	}
 	d.mu.Lock()
 	l.configuring = false
 	if l.Releasing {

@@ -63,6 +63,8 @@ func (d *Daemon) sweepRegularly() {
 		d.mu.Lock()
 		d.sweep()
 		d.mu.Unlock()
+		// Somebody may have removed its table, or put an empty one back.
+		logFailure("listing the pods for the firewall", d.updateFirewall())
 	}
 }
 

@@ -78,12 +78,15 @@ func (d *Daemon) reclaim(l *lease) {
 		return
 	}
 	d.mu.Lock()
-	defer d.mu.Unlock()
 	logFailure("removing a lease", d.opts.Store.Leases.Remove(l.name))
 	delete(d.leases, l.name)
 	d.forgetIfGone(l.SandboxID)
 	d.announce()
 	slog.Info("released", "sandbox", l.SandboxID, "interface", l.IfName, "vf", l.VF.Address)
+	d.mu.Unlock()
+	if !l.NoDevice {
+		logFailure("listing the pods for the firewall", d.updateFirewall())
+	}
 }
 
 // outliveVMM waits until no VMM has the lease's VF or is about to open it. It is false if the daemon ends first.

@@ -37,9 +37,10 @@ func TestMain(m *testing.M) {
 // rig is a daemon on a prepared machine. Its shims and VMMs are real processes.
 type rig struct {
 	*Daemon
-	t       *testing.T
-	machine *devicetest.Machine
-	macs    atomic.Int32
+	t        *testing.T
+	machine  *devicetest.Machine
+	macs     atomic.Int32
+	firewall firewall
 }
 
 // newRig has a PF with so many VFs, and 1 GiB of huge pages, on each of its NUMA nodes.
@@ -54,7 +55,7 @@ func newRig(t *testing.T, vfsOnNode ...int) *rig {
 	}
 	store, err := state.Open(t.TempDir())
 	r.must(err)
-	opts := Options{Config: config.Default(), Host: r.machine.Host(), Store: store, Timelines: t.TempDir(), CPUs: 4}
+	opts := Options{Config: config.Default(), Host: r.machine.Host(), Store: store, Firewall: &r.firewall, Timelines: t.TempDir(), CPUs: 4}
 	opts.Config.HugePages = config.Share{Percent: 25}
 	r.must(prepare.Node{Host: opts.Host, Store: store, Config: opts.Config}.All(t.Context()))
 	r.Daemon, err = New(opts)
