@@ -59,8 +59,21 @@ type Entry struct {
 // Bad entries boot only if all are.
 func (e Entry) Bad() bool { return e.Counted && e.TriesLeft == 0 }
 
-// Entries lists them as systemd-boot does: the first boots next.
-func (m Menu) Entries() (entries []Entry, _ error) {
+// Entries are in systemd-boot's order: the first boots next.
+type Entries []Entry
+
+// Running returns the entry of the version that has booted.
+func (entries Entries) Running(version string) (Entry, error) {
+	for _, entry := range entries {
+		if entry.Version == version {
+			return entry, nil
+		}
+	}
+	return Entry{}, fmt.Errorf("the running version, %s, has no UKI in EFI/Linux on the boot disk", version)
+}
+
+// Entries reads the menu.
+func (m Menu) Entries() (entries Entries, _ error) {
 	files, err := os.ReadDir(m.folder())
 	for _, file := range files {
 		if match := entryName.FindStringSubmatch(file.Name()); match != nil {

@@ -12,9 +12,9 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"fastiov/packages/ctl/internal/delivery"
+	"fastiov/packages/ctl/internal/lock"
 	"fastiov/packages/ctl/internal/services"
 	"fastiov/packages/internal/atomicfile"
 	"fastiov/packages/internal/config"
@@ -122,14 +122,11 @@ func (n Node) inbox() delivery.Inbox {
 
 // locked runs one change of configuration at a time, and to its end even if that cuts the operator's session off.
 func (n Node) locked(change func() error) error {
-	folder, err := os.Open(n.System.Root + services.Folder)
+	unlock, err := lock.Take(n.System.Root+services.Folder, nil)
 	if err != nil {
 		return fmt.Errorf("%w; run this on a FastIOV node", err)
 	}
-	defer func() { _ = folder.Close() }()
-	if err := unix.Flock(int(folder.Fd()), unix.LOCK_EX); err != nil {
-		return err
-	}
+	defer unlock()
 	signal.Ignore(syscall.SIGHUP)
 	return change()
 }

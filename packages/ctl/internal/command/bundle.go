@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"fastiov/packages/ctl/internal/bundle"
-	"fastiov/packages/internal/config"
 )
 
 func (n Node) bundleCommand() *cobra.Command {
@@ -17,7 +16,7 @@ func (n Node) bundleCommand() *cobra.Command {
 		Long: "Gather the node's state, settings and logs, without passwords or keys, into a .tar.gz.\n" +
 			"FILE must be new. It is in /var/tmp unless given, and - is standard output.",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, _ := config.InForce(n.ConfigPath, n.LastGoodPath)
+			c := n.inForce()
 			node := bundle.Node{Root: n.System.Root, Config: c, Output: n.Output}
 			path := append(args, "/var/tmp/fastiov-support-"+time.Now().UTC().Format("20060102T150405Z")+".tar.gz")[0]
 			if path == "-" {

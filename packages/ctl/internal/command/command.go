@@ -77,9 +77,15 @@ func (n Node) version() string {
 	return "unknown"
 }
 
+// inForce leaves it to `check` to say that node.toml is refused.
+func (n Node) inForce() config.Config {
+	c, _ := config.InForce(n.ConfigPath, n.LastGoodPath)
+	return c
+}
+
 // ask calls the daemon, for as long as the node's configuration allows a call.
 func ask[Request, Reply any](ctx context.Context, n Node, method rpc.Method[Request, Reply], in Request) (Reply, error) {
-	c, _ := config.InForce(n.ConfigPath, n.LastGoodPath)
+	c := n.inForce()
 	late := fmt.Errorf("the node daemon gave no answer in %s: see `systemctl status fastiov-pools fastiov-node`", c.Timeouts.Call)
 	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeouts.Call, late)
 	defer cancel()

@@ -75,7 +75,7 @@ func (n Node) readDocument(ctx context.Context, args []string) (d document, err 
 }
 
 func (n Node) readURL(ctx context.Context, address string) (d document, err error) {
-	inForce, _ := config.InForce(n.ConfigPath, n.LastGoodPath)
+	inForce := n.inForce()
 	d.name = config.RedactURL(address)
 	if d.text, err = delivery.Fetch(ctx, address, inForce); err == nil {
 		d.config, err = config.Parse(d.name, d.text)

@@ -12,7 +12,6 @@ import (
 
 	"fastiov/packages/ctl/internal/metrics"
 	"fastiov/packages/ctl/internal/update"
-	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 )
@@ -21,7 +20,7 @@ func (n Node) metricsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "serve-metrics", Short: "Answer Prometheus at metrics.listen", Hidden: true, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, _ := config.InForce(n.ConfigPath, n.LastGoodPath)
+			c := n.inForce()
 			if c.Host.Metrics.Listen == "" {
 				return errors.New("node.toml does not set metrics.listen")
 			}

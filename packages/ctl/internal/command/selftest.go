@@ -11,7 +11,6 @@ import (
 
 	"fastiov/packages/ctl/internal/echo"
 	"fastiov/packages/ctl/internal/selftest"
-	"fastiov/packages/internal/config"
 )
 
 func (n Node) selftestCommand() *cobra.Command {
@@ -20,7 +19,7 @@ func (n Node) selftestCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, pools []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
-			c, _ := config.InForce(n.ConfigPath, n.LastGoodPath)
+			c := n.inForce()
 			results, err := selftest.Node{Config: c, Describe: n.describe, Begin: func(pool string) { cmd.PrintErrln("Testing", pool) }}.Run(ctx, pools)
 			if err != nil {
 				return err

@@ -17,7 +17,7 @@ import (
 // The commands of this file are for the units of an update.
 
 func (n Node) probe() probe.Node {
-	c, _ := config.InForce(n.ConfigPath, n.LastGoodPath)
+	c := n.inForce()
 	return probe.Node{Host: n.Host, Config: c, Describe: n.describe}
 }
 

@@ -46,7 +46,7 @@ func (n Node) updater(cmd *cobra.Command) update.Node {
 
 // completeRequest takes from node.toml what the command line leaves out.
 func (n Node) completeRequest(request *update.Request, args []string) (err error) {
-	c, _ := config.InForce(n.ConfigPath, n.LastGoodPath)
+	c := n.inForce()
 	location := append(args, c.Host.Update.Source)[0]
 	if location == "" {
 		return fmt.Errorf("there is nowhere to update from: name a folder or a URL, or set update.source in %s", n.ConfigPath)

@@ -10,10 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"fastiov/packages/ctl/internal/bootmenu"
 	"fastiov/packages/ctl/internal/encryption"
+	"fastiov/packages/ctl/internal/lock"
 )
 
 const (
@@ -54,18 +53,10 @@ func Installed(root string) bool {
 
 // Lock keeps a second installer out until unlock is called.
 func (n Node) Lock() (unlock func(), _ error) {
-	err := os.MkdirAll(n.Root+workFolder, 0o700)
-	if err != nil {
+	if err := os.MkdirAll(n.Root+workFolder, 0o700); err != nil {
 		return nil, fmt.Errorf("%w; run this as root on a FastIOV node", err)
 	}
-	folder, err := os.Open(n.Root + workFolder)
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		return nil, errors.Join(errors.New("another installation is under way"), folder.Close())
-	}
-	return func() { _ = folder.Close() }, nil
+	return lock.Take(n.Root+workFolder, errors.New("another installation is under way"))
 }
 
 // Write erases a disk, and installs on it. systemd-repart writes the partition table last,
@@ -186,12 +177,11 @@ func (n Node) uki() (string, error) {
 		return "", err
 	}
 	entries, err := menu.Entries()
-	for _, entry := range entries {
-		if entry.Version == n.Running {
-			return entry.Path, nil
-		}
+	if err != nil {
+		return "", err
 	}
-	return "", errors.Join(fmt.Errorf("the running version, %s, has no UKI in %s", n.Running, menu.Mount), err)
+	running, err := entries.Running(n.Running)
+	return running.Path, err
 }
 
 // state gives the new disk this node's configuration and not its identity, since one stick may install many.

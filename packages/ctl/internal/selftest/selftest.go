@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
+	"fastiov/packages/ctl/internal/lock"
 	"fastiov/packages/ctl/internal/testpod"
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/nodeapi"
@@ -61,14 +59,11 @@ func (n Node) Run(ctx context.Context, pools []string) (results []Result, _ erro
 	if pools, err = choosePools(node, pools); err != nil {
 		return nil, err
 	}
-	lock, err := os.Open(networkFolder)
+	unlock, err := lock.Take(networkFolder, errors.New("another selftest is under way"))
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = lock.Close() }()
-	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		return nil, errors.New("another selftest is under way")
-	}
+	defer unlock()
 	runtime, err := testpod.Connect()
 	if err != nil {
 		return nil, err

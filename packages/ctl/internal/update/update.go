@@ -12,9 +12,8 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"fastiov/packages/ctl/internal/bootmenu"
+	"fastiov/packages/ctl/internal/lock"
 	"fastiov/packages/ctl/internal/secureboot"
 )
 
@@ -46,7 +45,7 @@ const (
 type state struct {
 	record
 	menu    bootmenu.Menu
-	entries []bootmenu.Entry
+	entries bootmenu.Entries
 	// other has no Version if the second slot is empty.
 	running, other bootmenu.Entry
 }
@@ -72,6 +71,9 @@ func (n Node) read() (s *state, err error) {
 	if s.entries, err = s.menu.Entries(); err != nil {
 		return nil, err
 	}
+	if s.running, err = s.entries.Running(n.Running); err != nil {
+		return nil, err
+	}
 	if s.record, err = readRecord(n.Root); err != nil {
 		return nil, err
 	}
@@ -80,14 +82,9 @@ func (n Node) read() (s *state, err error) {
 			s.setProven(entry.Version, true)
 			s.forgive(entry.Version)
 		}
-		if entry.Version == n.Running {
-			s.running = entry
-		} else {
+		if entry.Version != n.Running {
 			s.other = entry
 		}
-	}
-	if s.running.Version == "" {
-		return nil, fmt.Errorf("the running version, %s, has no UKI in %s/EFI/Linux", n.Running, s.menu.Mount)
 	}
 	if _, explained := s.departure(s.other.Version); s.other.Bad() && !explained {
 		s.setProven(s.other.Version, false)
@@ -107,21 +104,19 @@ var ErrBusy = errors.New("another update is under way")
 
 // change runs work alone. Unless it is patient, it doesn't wait for its turn.
 func (n Node) change(patient bool, work func(*state) error) error {
-	lock, err := os.OpenFile(n.Root+lockPath, os.O_CREATE|os.O_WRONLY, 0o600)
-	if err != nil {
+	path, busy := n.Root+lockPath, ErrBusy
+	if err := os.WriteFile(path, nil, 0o600); err != nil {
 		return fmt.Errorf("%w; run this as root on a FastIOV node", err)
 	}
-	defer func() { _ = lock.Close() }()
-	how := unix.LOCK_EX
-	if !patient {
-		how |= unix.LOCK_NB
+	if patient {
+		busy = nil
 	}
-	if err := unix.Flock(int(lock.Fd()), how); errors.Is(err, unix.EWOULDBLOCK) {
-		return ErrBusy
-	} else if err != nil {
+	unlock, err := lock.Take(path, busy)
+	if err != nil {
 		return err
 	}
-	defer func() { _ = os.Chtimes(lock.Name(), time.Time{}, time.Now()) }()
+	defer unlock()
+	defer func() { _ = os.Chtimes(path, time.Time{}, time.Now()) }()
 	s, err := n.read()
 	if err != nil {
 		return err
