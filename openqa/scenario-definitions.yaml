@@ -58,7 +58,7 @@ job_templates:
     product: fastiov
     machine: sriov
     settings:
-      MODULES: boot prepare offer_releases survive_bad_versions survive_corruption
+      MODULES: boot prepare offer_releases outlast_outage survive_bad_versions survive_corruption
       HDD_3: fastiov-releases.raw
       PFS: '1'
       PODS: '1'
@@ -68,7 +68,7 @@ job_templates:
     product: fastiov
     machine: sriov
     settings:
-      MODULES: boot prepare offer_releases cut_power
+      MODULES: boot prepare offer_releases cut_power take_older
       HDD_3: fastiov-releases.raw
       PFS: '1'
       PODS: '1'
@@ -117,6 +117,8 @@ job_templates:
       MODULES: lack_hardware
       UNFIT: '1'
       TARGET_DISKS: '1'
+      PFS: '1'
+      PODS: '1'
       QEMURAM: '2048'
       QEMUCPUS: '2'
   secure-boot:
@@ -125,7 +127,7 @@ job_templates:
     settings:
       MODULES: >-
         boot prepare install_encrypted prepare start_pods offer_releases refuse_unsigned_uki stage_update reach_pods
-        bless_update roll_back refuse_tampered_uki survive_corruption recover_state wipe
+        bless_update roll_back refuse_tampered_uki survive_corruption
       BOOT_MEDIUM: usb
       TARGET_DISKS: '1'
       TARGETS_FIRST: '1'
@@ -145,4 +147,17 @@ job_templates:
       PFS: '1'
       PODS: '1'
       QEMURAM: '3072'
+      QEMUCPUS: '2'
+  encryption:
+    product: fastiov
+    machine: secure
+    settings:
+      MODULES: boot prepare install_encrypted prepare offer_releases refuse_foreign_state recover_state wipe
+      BOOT_MEDIUM: usb
+      TARGET_DISKS: '1'
+      TARGETS_FIRST: '1'
+      HDD_3: fastiov-releases.raw
+      PFS: '1'
+      PODS: '1'
+      QEMURAM: '2048'
       QEMUCPUS: '2'

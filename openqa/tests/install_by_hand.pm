@@ -15,6 +15,7 @@ sub run ($self, @) {
 
     $self->expect_text('the installer', $self->output_of('fastiovctl install target0'), 'The next boot is from');
     $self->expect_refusal(q{}, "fastiovctl install $TARGET", 'holds FastIOV OS already');
+    $self->output_of("fastiovctl install --reinstall $TARGET");
     $self->type_line('systemctl reboot');
     $self->await('disk target0;');
     $self->expect_running;

@@ -9,7 +9,7 @@ sub run ($self, @) {
     my $secret = "secret-$$-" . time;
     $self->apply_config(node_toml() . "[install]\nencrypt = true # $secret");
     $self->expect_text('the installer', $self->output_of('fastiovctl install target0'), 'The next boot is from');
-    # For refuse_tampered_uki: only the initrd is to keep the stick from the disk's key.
+    # For refuse_foreign_state: only the initrd is to keep the stick from the disk's key.
     $self->output_of('systemctl mask --no-reload systemd-pcrmachine systemd-pcrfs-root');
 
     $self->type_line('systemctl reboot');

@@ -73,9 +73,11 @@ sub run ($self, @) {
         END
 
     my $deadline = '/etc/systemd/system/fastiov-trial-ready.target.d';
-    $self->output_of("mkdir $deadline; printf '[Unit]\\nJobTimeoutSec=20s\\n' >$deadline/short.conf");
+    # This stays for the trials that follow, which show that a sound boot meets it.
+    my $seconds = 2 * $self->kept('figures')->{boot_s};
+    $self->output_of("mkdir $deadline; printf '[Unit]\\nJobTimeoutSec=$seconds\\n' >$deadline/short.conf");
     $self->update_by_hand('sleep infinity', 'it did not finish booting in 3 tries');
-    $self->output_of("rm -r $deadline; systemctl disable --no-reload fault");
+    $self->output_of('systemctl disable --no-reload fault');
     $self->expect_state_kept;
     return;
 }

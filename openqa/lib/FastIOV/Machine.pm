@@ -20,9 +20,9 @@ sub count_setting ($name, $most) {
     return 0 + $value;
 }
 
-sub pf_count () { return get_var('UNFIT') ? 0 : count_setting('PFS', 29) }
+sub pf_count () { return count_setting('PFS', 29) }
 sub vf_count () { return $VFS_PER_PF * pf_count() }
-sub pod_count () { return get_var('UNFIT') ? 1 : count_setting('PODS', vf_count()) }
+sub pod_count () { return count_setting('PODS', vf_count()) }
 sub pod_memory_mib () { return 64 }
 sub peer_mac () { return '52:54:00:fa:00:02' }
 sub port_mac () { return '52:54:00:fa:01:00' }
@@ -30,7 +30,6 @@ sub port_mac () { return '52:54:00:fa:01:00' }
 # All PFs and the peer's NIC share one hub, so the worker needs no tap or bridge.
 sub network () {
     my @options = ('netdev hubport,id=peer,hubid=0', 'device virtio-net-pci,addr=7,netdev=peer,romfile=,mac=' . peer_mac());
-    push @options, 'netdev hubport,id=plain,hubid=0', 'device virtio-net-pci,addr=9,netdev=plain,romfile=,mac=' . port_mac() if get_var('UNFIT');
     for my $pf (0 .. pf_count() - 1) {
         push @options,
           sprintf('device pcie-root-port,id=port%d,chassis=%d,addr=%x.%d,multifunction=on,io-reserve=0', $pf, $pf + 1, 16 + $pf / 8, $pf % 8),

@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -64,6 +65,15 @@ func TestABootThatNeededTheRecoveryKeyIsReportedAndSealedOnlyByHand(t *testing.T
 	r.expect("check", 1, "would ask for the recovery key")
 	r.expect("encryption seal", 0, "sealed")
 	r.expectRan(enrolment(sealedPCRs+"+14:sha256"), enrolment(sealedPCRs))
+}
+
+func TestAFailureShowsNoRecoveryKey(t *testing.T) {
+	r := bootedRig(t, "")
+	r.encrypt("")
+	r.Output = func(context.Context, ...string) (string, error) {
+		return "", errors.New("key " + strings.Repeat("cbdefghi-", 7) + "jklnrtuv, no wipe")
+	}
+	r.expect("encryption seal", 1, "key xxxxx, no wipe")
 }
 
 func TestNothingIsInstalledByHandWhileNodeTomlIsRefused(t *testing.T) {

@@ -30,11 +30,14 @@ func (n Node) installCommand() *cobra.Command {
 				return err
 			}
 			defer unlock()
-			if unattended {
-				return n.installUnattended(cmd, installer, c.Host.Install.Disk)
-			}
 			if refused != nil {
-				return fmt.Errorf("%w\nnothing was written, since that file may ask for encryption", refused)
+				refused = fmt.Errorf("%w\nnothing was written, since that file may ask for encryption", refused)
+			}
+			switch {
+			case unattended:
+				return n.installUnattended(cmd, installer, c.Host.Install.Disk, refused)
+			case refused != nil:
+				return refused
 			}
 			return n.installByHand(cmd, installer, append(args, config.AnyDisk)[0], reinstall)
 		},
@@ -81,7 +84,8 @@ func (n Node) installByHand(cmd *cobra.Command, installer install.Node, name str
 	return errors.Join(show(cmd, result, "The next boot is from "+disk.Path+", with a new SSH host key.\n"), n.rebootIfAsked(cmd))
 }
 
-func (n Node) installUnattended(cmd *cobra.Command, installer install.Node, name string) error {
+// installUnattended still hands over to an installed disk while node.toml is refused.
+func (n Node) installUnattended(cmd *cobra.Command, installer install.Node, name string, refused error) error {
 	if name == "" {
 		return errors.New("node.toml does not set install.disk")
 	}
@@ -97,6 +101,8 @@ func (n Node) installUnattended(cmd *cobra.Command, installer install.Node, name
 		return nil
 	case err != nil:
 		return refuseDisk(cmd, err)
+	case !disk.Installed() && refused != nil:
+		return refused
 	case !disk.Installed():
 		err = writeDisk(cmd, installer, disk)
 	}

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"fastiov/packages/internal/atomicfile"
@@ -25,6 +26,8 @@ const (
 // policy has Secure Boot's keys, and the arguments, credentials and extensions that came with the UKI, as this boot found them.
 // No version changes those. PCR 15 is zero only until the initrd mounts a state partition: see fastiov-bar-tpm.service.
 var policy = "7:sha256+12:sha256+13:sha256+15:sha256=" + strings.Repeat("0", 64)
+
+var recoveryKey = regexp.MustCompile(`[a-z]{8}(-[a-z]{8}){7}`)
 
 // State is how a node's state partition is protected.
 type State string
@@ -146,7 +149,8 @@ func (n Node) ensureRecoveryKey(ctx context.Context) error {
 	}
 	key, err := n.Output(ctx, "systemd-cryptenroll", "--unlock-tpm2-device=auto", "--recovery-key", "--wipe-slot=recovery", n.partition())
 	if err != nil {
-		return err
+		// It may have printed the key first, and this goes to the journal.
+		return errors.New(recoveryKey.ReplaceAllString(err.Error(), "xxxxx"))
 	}
 	return atomicfile.Persist(n.Root+recoveryKeyPath, []byte(strings.TrimSpace(key)))
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"crypto"
 	"crypto/x509"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -44,17 +45,18 @@ func (f Firmware) On() bool {
 // database holds certificates, and hashes of single files.
 type database [][]byte
 
-// database stops at a kind of entry that the library can't read, and returns those before it.
+// database passes over the kinds of list that the library can't read, where it would itself stop.
 func (f Firmware) database(name string) (entries database, _ error) {
+	const sizeOffset, headerSize = 16, 28
 	content, err := f.variable(name)
-	if err != nil {
-		return nil, err
-	}
-	lists, err := signature.ReadSignatureDatabase(bytes.NewReader(content))
-	for _, list := range lists {
-		for _, entry := range list.Signatures {
-			entries = append(entries, entry.Data)
+	for len(content) >= headerSize {
+		size := min(len(content), max(headerSize, int(binary.LittleEndian.Uint32(content[sizeOffset:]))))
+		if list, err := signature.ReadSignatureList(bytes.NewReader(content[:size])); err == nil {
+			for _, entry := range list.Signatures {
+				entries = append(entries, entry.Data)
+			}
 		}
+		content = content[size:]
 	}
 	return entries, err
 }

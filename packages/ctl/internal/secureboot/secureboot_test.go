@@ -78,23 +78,26 @@ func TestAFileIsJudgedAsTheFirmwareWould(t *testing.T) {
 	db, hash := list(ours.certificate.Raw), program().Hash(crypto.SHA256)
 	tampered := program(ours).Bytes()
 	tampered[programSize-1]++
+	unknownKind := list(hash)
+	unknownKind[0]++
 
 	for name, c := range map[string]struct {
 		file, db, dbx []byte
 		off           bool
 		want          string
 	}{
-		"signed":           {file: program(ours).Bytes(), db: db, want: "<nil>"},
-		"signed twice":     {file: program(stranger, ours).Bytes(), db: db, want: "<nil>"},
-		"by an issued key": {file: program(issued).Bytes(), db: db, want: "<nil>"},
-		"listed by hash":   {file: program().Bytes(), db: list(hash), want: "<nil>"},
-		"not enforced":     {file: program().Bytes(), off: true, want: "<nil>"},
-		"unsigned":         {file: program().Bytes(), db: db, want: "no valid signature"},
-		"tampered":         {file: tampered, db: db, want: "no valid signature"},
-		"by a stranger":    {file: program(stranger).Bytes(), db: db, want: `signed by "CN=stranger", whose certificate is not in db`},
-		"by a revoked key": {file: program(issued).Bytes(), db: db, dbx: list(issued.certificate.Raw), want: "revoked"},
-		"revoked by hash":  {file: program(ours).Bytes(), db: db, dbx: list(hash), want: "revoked"},
-		"no program":       {file: []byte("<html>"), db: db, want: "would refuse uki.efi"},
+		"signed":            {file: program(ours).Bytes(), db: db, want: "<nil>"},
+		"after an odd list": {file: program(ours).Bytes(), db: append(unknownKind, db...), want: "<nil>"},
+		"signed twice":      {file: program(stranger, ours).Bytes(), db: db, want: "<nil>"},
+		"by an issued key":  {file: program(issued).Bytes(), db: db, want: "<nil>"},
+		"listed by hash":    {file: program().Bytes(), db: list(hash), want: "<nil>"},
+		"not enforced":      {file: program().Bytes(), off: true, want: "<nil>"},
+		"unsigned":          {file: program().Bytes(), db: db, want: "no valid signature"},
+		"tampered":          {file: tampered, db: db, want: "no valid signature"},
+		"by a stranger":     {file: program(stranger).Bytes(), db: db, want: `signed by "CN=stranger", whose certificate is not in db`},
+		"by a revoked key":  {file: program(issued).Bytes(), db: db, dbx: list(issued.certificate.Raw), want: "revoked"},
+		"revoked by hash":   {file: program(ours).Bytes(), db: db, dbx: list(hash), want: "revoked"},
+		"no program":        {file: []byte("<html>"), db: db, want: "would refuse uki.efi"},
 	} {
 		f := Firmware{t.TempDir()}
 		must(os.MkdirAll(f.Root+variables, 0o700))
