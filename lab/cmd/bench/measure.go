@@ -14,7 +14,9 @@ import (
 type measurement struct {
 	trial
 	// Flushes is how often the emulator dropped its translations while pods were starting.
-	Flushes     int             `json:"emulator_flushes"`
+	Flushes int `json:"emulator_flushes"`
+	// Steal is the part of this machine's processor time that its hypervisor gave to others meanwhile.
+	Steal       float64         `json:"steal"`
 	Round       int             `json:"round"`
 	Started     int             `json:"started"`
 	CPUSeconds  float64         `json:"cpu_s"`
@@ -57,7 +59,8 @@ func (e experiment) run(ctx context.Context, open opener, modelPath string) (all
 			m.Round = round
 			all = append(all, m)
 			own := summariseTrial(t, []measurement{m})
-			fmt.Printf("Round %d of %d, %-12s %s: mean ready_s %.2f  %s\n", round, e.rounds, t.Variant, t.load, own.Ready.Mean, own.remark())
+			fmt.Printf("Round %d of %d, %-12s %s: mean ready_s %.2f, steal %.0f%%  %s\n",
+				round, e.rounds, t.Variant, t.load, own.Ready.Mean, 100*m.Steal, own.remark())
 			if err := node.Failures(m.Samples); err != nil {
 				fmt.Println(err)
 			}
@@ -154,9 +157,11 @@ func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error)
 			return m, err
 		}
 	}
+	began := readTicks()
 	if m.Samples, err = b.Burst(ctx, request); err != nil {
 		return m, err
 	}
+	m.Steal = readTicks().stolenSince(began)
 	if m.Flushes, err = b.countFlushes(ctx); err != nil {
 		return m, err
 	}

@@ -73,11 +73,12 @@ func TestAFunctionWithAWrongResultHasFailed(t *testing.T) {
 	}
 }
 
+func sent(variant, rate string) measurement {
+	line := "[  5]   0.00-8.01   sec  95.0 MBytes  " + rate + " Mbits/sec                  receiver"
+	return measurement{trial: trial{"throughput", variant, alone("iperf3-send")}, Started: 1, Samples: []burst.Sample{{Line: line}}}
+}
+
 func TestARateMayFallShortByTheSpreadAndNoMore(t *testing.T) {
-	sent := func(variant, rate string) measurement {
-		line := "[  5]   0.00-8.01   sec  95.0 MBytes  " + rate + " Mbits/sec                  receiver"
-		return measurement{trial: trial{"throughput", variant, alone("iperf3-send")}, Started: 1, Samples: []burst.Sample{{Line: line}}}
-	}
 	for rate, met := range map[string]bool{"90.5": true, "89.5": false} {
 		for _, baseline := range []string{"vanilla", "stock"} {
 			report := results{Runs: summarise([]measurement{sent(baseline, "95"), sent(baseline, "105"), sent("fastiov", rate)})}
@@ -85,5 +86,12 @@ func TestARateMayFallShortByTheSpreadAndNoMore(t *testing.T) {
 				t.Errorf("%s against %s's 95 and 105: got %v", rate, baseline, err)
 			}
 		}
+	}
+}
+
+func TestAnOutlierOfTheBaselineExcusesNoLargeLoss(t *testing.T) {
+	report := results{Runs: summarise([]measurement{sent("vanilla", "100"), sent("vanilla", "160"), sent("fastiov", "95")})}
+	if report.judge(io.Discard) == nil {
+		t.Error("95 against 100 and 160 met the target")
 	}
 }

@@ -60,6 +60,9 @@ var targets = []target{
 
 const mostOverheadMiB = 30
 
+// mostSpread is the largest part of a baseline's rate that is put down to noise. Otherwise one outlier would excuse any loss.
+const mostSpread = 0.15
+
 // judge says how the figures stand against the targets that they bear on, and fails if one is missed.
 func (r results) judge(w io.Writer) (missed error) {
 	verdict := func(met bool, format string, values ...any) {
@@ -86,7 +89,7 @@ func (r results) judge(w io.Writer) (missed error) {
 		// A real node has no vanilla.
 		other := cmp.Or(runs[trial{run.Experiment, "vanilla", run.load}].Variant, "stock")
 		if baseline := runs[trial{run.Experiment, other, run.load}].Rate; run.Variant == "fastiov" && run.Rate.Mean > 0 && baseline.Mean > 0 {
-			spread := max(run.Rate.spread(), baseline.spread())
+			spread := min(max(run.Rate.spread(), baseline.spread()), mostSpread*baseline.Mean)
 			verdict(run.Rate.Mean >= baseline.Mean-spread, "%s: %.1f %s against %s's %.1f (target: within the spread of %.1f)",
 				run.load, run.Rate.Mean, run.RateUnit, other, baseline.Mean, spread)
 		}
