@@ -33,7 +33,7 @@ func Scores(model []byte, photo image.Image) ([]float32, error) {
 		}
 	}
 	scores := make([]float32, classes)
-	multiply(w.tensor("classifier.1.weight", classes*f.channels), f.average(), scores)
+	multiply(toFixed(w.tensor("classifier.1.weight", classes*f.channels)), toFixed(f.average()), scores)
 	for i, bias := range w.tensor("classifier.1.bias", classes) {
 		scores[i] += bias
 	}
