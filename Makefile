@@ -2,7 +2,7 @@
 # Each target enters it once, so that sudo asks at the start and never an hour in.
 in_root := build/enter
 
-.PHONY: help run test lint unit e2e openqa bench image lab upgrade root
+.PHONY: help run test lint unit e2e fuzz openqa bench image lab upgrade root
 .DEFAULT_GOAL := image
 .NOTPARALLEL:
 
@@ -23,6 +23,9 @@ unit: root ## Run the unit tests
 
 e2e: root ## Run the end-to-end tests, or with RUN=pattern some of them
 	@$(in_root) env RUN="$$RUN" build/test e2e
+
+fuzz: root ## Run each fuzz target for 10 s, or FOR=5m; with RUN=pattern some of them
+	@$(in_root) build/fuzz "$${FOR:-10s}" "$$RUN"
 
 openqa: root ## Run the openQA scenarios, or with SCENARIO=name one
 	@$(in_root) sh -c 'build/outputs tests && exec openqa/run $${0:+"$$0"}' "$$SCENARIO"

@@ -50,3 +50,21 @@ func TestContainerdReadsTheReplyToDelete(t *testing.T) {
 		t.Errorf("got %v and %v", got, err)
 	}
 }
+
+func FuzzParametersAreReadAsContainerdsOwnCodeReadsThem(f *testing.F) {
+	message, _ := proto.Marshal(&bootstrap.BootstrapParams{InstanceID: "pod", Namespace: "k8s.io", ContainerdGrpcAddress: "/grpc", LogLevel: 2})
+	f.Add(message)
+	f.Add(append(message, "\n\x05later"...))
+	f.Add(message[:7])
+	f.Fuzz(func(t *testing.T, message []byte) {
+		got, err := readRequest(bytes.NewReader(message))
+		var theirs bootstrap.BootstrapParams
+		if proto.Unmarshal(message, &theirs) != nil || theirs.InstanceID == "" || theirs.Namespace == "" {
+			return
+		}
+		want := request{theirs.InstanceID, theirs.Namespace, theirs.ContainerdGrpcAddress, cmp.Or(theirs.GetSocketDir(), "/run/containerd/s")}
+		if err != nil || got != want {
+			t.Errorf("got %+v and %v, want %+v", got, err, want)
+		}
+	})
+}

@@ -98,3 +98,21 @@ func TestAConfigurationThatIsCutShortIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func FuzzWhateverTheCRIsOwnCodeReadsIsReadTheSame(f *testing.F) {
+	seed, _ := proto.Marshal(&cri.PodSandboxConfig{
+		Hostname: "a", DnsConfig: &cri.DNSConfig{Servers: []string{"b"}},
+		Linux: &cri.LinuxPodSandboxConfig{Sysctls: map[string]string{"c": "d"}, Resources: &cri.LinuxContainerResources{CpuQuota: -1}},
+	})
+	f.Add(seed)
+	f.Add(seed[:len(seed)-1])
+	f.Fuzz(func(t *testing.T, encoded []byte) {
+		got, err := Decode(encoded)
+		if proto.Unmarshal(encoded, &cri.PodSandboxConfig{}) != nil {
+			return
+		}
+		if want := decodeWithTheCRI(t, encoded); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v, %v; want %+v", got, err, want)
+		}
+	})
+}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/containerd/cgroups/v3/cgroup2/stats"
 	"google.golang.org/protobuf/proto"
+
+	"fastiov/packages/internal/agentapi"
 )
 
 func TestCgroupFilesBecomeMetricsAndNonsenseIsIgnored(t *testing.T) {
@@ -24,4 +26,20 @@ func TestCgroupFilesBecomeMetricsAndNonsenseIsIgnored(t *testing.T) {
 	if err := proto.Unmarshal(data.Value, got); err != nil || !proto.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
+}
+
+func FuzzNoTextOfAGuestsMakesItsMetricsLargeOrUnreadable(f *testing.F) {
+	for _, text := range []string{"usage_usec 12\n", "psi 3\nanon -1", "max", "99999999999999999999999"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		files := map[string]string{}
+		for _, name := range agentapi.StatsFiles {
+			files[name] = text
+		}
+		data, err := metrics(files)
+		if err != nil || len(data.Value) > 2048 || proto.Unmarshal(data.Value, &stats.Metrics{}) != nil {
+			t.Errorf("got %v and %v", data, err)
+		}
+	})
 }

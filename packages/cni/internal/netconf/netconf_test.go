@@ -7,6 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/spelling"
 )
 
 func parse(keys, cniArgs string) (Network, error) {
@@ -63,4 +64,24 @@ func TestAMistakeIsRefusedWithItsKeyAndWhatIsAccepted(t *testing.T) {
 			t.Errorf("%s:\n got %v\nwant %s", keys, err, want)
 		}
 	}
+}
+
+func FuzzAnAcceptedNetworkHasOnlyValuesThatAPFAndAPathCanTake(f *testing.F) {
+	for _, keys := range []string{`"vlan": 4094, "vlanQoS": 7`, `"vlan": 4095`, `"mtu": 9000, "deviceID": "01:10.0"`, `"ipam": {"type": "static"}`,
+		`"ipam": {"type": "../sh"}`, `"runtimeConfig": {"ips": ["192.0.2.7/24"], "mac": null}`, `"min_tx_rate": -1`} {
+		f.Add(keys, "MAC=02-00-00-00-00-01")
+	}
+	f.Fuzz(func(t *testing.T, keys, cniArgs string) {
+		n, err := parse(keys, cniArgs)
+		if err != nil {
+			return
+		}
+		s := n.Settings
+		mac, _ := spelling.MAC(s.MAC)
+		address, _ := spelling.PCIAddress(n.Selector.Address)
+		if min(s.VLAN, s.QoS, s.MinTxRate, s.MaxTxRate, n.MTU) < 0 || s.VLAN > 4094 || s.QoS > 7 || n.MTU > 65535 ||
+			mac.String() != s.MAC || address != n.Selector.Address || strings.Contains(n.IPAM, "/") || n.IPAM == Type {
+			t.Errorf("got %+v", n)
+		}
+	})
 }
