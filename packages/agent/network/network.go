@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"os"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -121,11 +120,6 @@ func (k kernel) raise(link netlink.Link, want podnet.Interface) error {
 	if want.MTU != 0 && want.MTU != link.Attrs().MTU {
 		if err := k.LinkSetMTU(link, want.MTU); err != nil {
 			return fmt.Errorf("setting the MTU to %d: %w", want.MTU, err)
-		}
-	}
-	if slices.ContainsFunc(want.Addresses, func(address netip.Prefix) bool { return address.Addr().Is6() }) {
-		if err := boot.SetSysctls(map[string]string{"net/ipv6/conf/" + want.Name + "/ndisc_notify": "1"}); err != nil {
-			return err
 		}
 	}
 	if err := k.LinkSetUp(link); err != nil {
