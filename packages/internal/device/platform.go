@@ -41,5 +41,17 @@ func (h Host) CheckInterruptRemapping() error {
 	return err
 }
 
+// Vulnerabilities returns the kernel's line on each flaw of this CPU, by the flaw's name.
+func (h Host) Vulnerabilities() map[string]string {
+	const folder = "/sys/devices/system/cpu/vulnerabilities/"
+	states := map[string]string{}
+	for _, name := range h.entries(folder) {
+		if state, err := h.Files.Read(folder + name); err == nil && state != "Not affected" {
+			states[name] = state
+		}
+	}
+	return states
+}
+
 // ErrNoPF reports a node with nothing to make a pool from.
 var ErrNoPF = errors.New(`no network adapter offers SR-IOV: fit one that does, and enable "SR-IOV" in the firmware and in the adapter's own settings`)

@@ -158,6 +158,18 @@ func TestCheckReportsShortfallsAndAQuarantineThatTheOperatorCanEnd(t *testing.T)
 	}
 }
 
+func TestCheckSpellsOutEachFlawOfTheCPUThatIsNotWhollyMitigated(t *testing.T) {
+	r := newRig(t)
+	for name, state := range map[string]string{
+		"meltdown": "Not affected", "mds": "Mitigation: Clear CPU buffers; SMT vulnerable", "retbleed": "Vulnerable",
+		"srbds": "Unknown: Dependent on hypervisor status", "itlb_multihit": "KVM: Mitigation: Split huge pages", "spectre_v1": "Mitigation: barriers",
+	} {
+		r.machine.Set("/sys/devices/system/cpu/vulnerabilities/"+name, state)
+	}
+	r.expect("check --json", 0, `{"name":"cpu-vulnerabilities","ok":true,"detail":"mds: Mitigation: Clear CPU buffers; SMT vulnerable\nretbleed: Vulnerable\nsrbds: Unknown`,
+		`\nmitigated: itlb_multihit, spectre_v1"}`)
+}
+
 func TestConfigCheckNeedsNoNode(t *testing.T) {
 	r := newRig(t)
 	r.Dial = nil

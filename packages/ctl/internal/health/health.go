@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -52,6 +53,7 @@ func (e Evidence) Checks() []Check {
 		verdict("interrupt-remapping", "interrupts are remapped", e.Host.CheckInterruptRemapping()),
 		e.sriov(),
 		e.fastiovd(),
+		e.vulnerabilities(),
 		e.encryption(),
 		verdict("daemon", "the node daemon answers", e.DaemonErr),
 	}
@@ -111,6 +113,24 @@ func (e Evidence) fastiovd() Check {
 		return Check{"fastiovd", true, "free huge pages are zeroed in idle time"}
 	}
 	return Check{"fastiovd", true, "paused: pages are zeroed as guests take them"}
+}
+
+// vulnerabilities passes whatever it lists: pods run all the same, and some flaws have no remedy.
+func (e Evidence) vulnerabilities() Check {
+	states := e.Host.Vulnerabilities()
+	var mitigated, report []string
+	for _, name := range slices.Sorted(maps.Keys(states)) {
+		// A mitigation can be partial, as in "Mitigation: Clear CPU buffers; SMT vulnerable".
+		if state := states[name]; strings.Contains(state, "Mitigation") && !strings.Contains(strings.ToLower(state), "vulnerable") {
+			mitigated = append(mitigated, name)
+		} else {
+			report = append(report, name+": "+state)
+		}
+	}
+	if report != nil {
+		report = append(report, "newer firmware or microcode may mend those, and turning SMT off mends any that name it")
+	}
+	return Check{"cpu-vulnerabilities", true, strings.Join(append(report, "mitigated: "+cmp.Or(strings.Join(mitigated, ", "), "none")), "\n")}
 }
 
 func (e Evidence) encryption() Check {
