@@ -212,7 +212,6 @@ func TestAPodThatSharesItsProcessesOutlivesTheEndOfItsGuestsMemory(t *testing.T)
 
 func TestAPrivilegedContainerRulesItsGuestAndGetsNoDeviceOfTheHost(t *testing.T) {
 	freshNode(t, usual)
-	privileged := object{"linux": object{"security_context": object{"privileged": true}}}
 	const script = "echo 7777 >/proc/sys/kernel/threads-max && cat /proc/sys/kernel/threads-max && ls /dev"
 	output := outputOf(t, runPod(t, privileged).run(t, script, privileged))
 	expectText(t, output, "7777\n", "null")

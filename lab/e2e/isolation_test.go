@@ -57,9 +57,32 @@ func TestControlTheNextPodFindsTheMarkerIfZeroingIsSkipped(t *testing.T) {
 	freshNode(t, poolOfOne)
 	stopZeroing(t)
 	leaveSecrets(t)
-	sh(t, "insmod /usr/lib/fastiov-lab/skip_zeroing.ko")
-	defer sh(t, "rmmod skip_zeroing")
+	skipZeroing(t)
 	expectEqual(t, "leak", nextPodFindsSecrets(t), true)
+}
+
+// skipZeroing is the control: until the test ends, a dirty page is handed out as it is.
+func skipZeroing(t *testing.T) {
+	sh(t, "insmod /usr/lib/fastiov-lab/skip_zeroing.ko")
+	t.Cleanup(func() { sh(t, "rmmod skip_zeroing") })
+}
+
+// expectNoLeak runs a check with fastiovd paused, and again as a control that must find a leak.
+func expectNoLeak(t *testing.T, settings node.Settings, leaks func(t *testing.T) bool) {
+	t.Run("on dirty pages", func(t *testing.T) {
+		freshNode(t, settings)
+		needTemplate(t, tenantMiB)
+		stopZeroing(t)
+		expectEqual(t, "leak", leaks(t), false)
+	})
+	t.Run("control", func(t *testing.T) {
+		// A template leaves its zeroes out, and its copy would not survive the marker in their place.
+		settings.NoTemplates = true
+		freshNode(t, settings)
+		stopZeroing(t)
+		skipZeroing(t)
+		expectEqual(t, "leak", leaks(t), true)
+	})
 }
 
 func TestFastiovdSelftest(t *testing.T) {

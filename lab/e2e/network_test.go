@@ -47,11 +47,17 @@ func TestThePFRefusesNothingDuringAStartAndRefusesAnotherMACLater(t *testing.T) 
 func TestAPeerReachesTheNewOwnerOfAnAddressAtOnce(t *testing.T) {
 	freshNode(t, usual)
 	useNetwork(t, object{"ipam": object{"type": "static", "addresses": []object{{"address": "198.18.7.7/16"}, {"address": "2001:db8::7/64"}}}})
-	startPods(t, 1, 64, node.PingPeer)
+	peer(t, "ip", "address", "add", "2001:db8::1/64", "dev", "peer", "nodad")
+	defer peer(t, "ip", "address", "delete", "2001:db8::1/64", "dev", "peer")
+	startPods(t, 1, 64, "ping -c 1 -W 120 2001:db8::1 >/dev/null && "+node.PingPeer)
+	// Or the peer would soon ask for the address itself.
+	peer(t, "ip", "neighbour", "replace", "2001:db8::7", "dev", "peer", "lladdr", "02:00:00:00:00:07", "nud", "stale")
 	must(t, host.RemovePods(bounded(t)))
 
 	silent := startPods(t, 1, 64, "ip -o address show eth0 scope global | grep inet6")[0]
-	expectText(t, peer(t, "ip", "neighbour", "show", "198.18.7.7"), vfOf(t, listVFs(t), silent).MAC)
+	mac := vfOf(t, listVFs(t), silent).MAC
+	expectText(t, peer(t, "ip", "neighbour", "show", "198.18.7.7"), mac)
+	peer(t, "timeout", "60", "sh", "-c", "until ip neighbour show 2001:db8::7 | grep -F "+mac+"; do sleep 0.2; done")
 	expectText(t, silent.Line, "2001:db8::7/64")
 }
 

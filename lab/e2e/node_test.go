@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"fastiov/lab/node"
@@ -53,7 +54,8 @@ func TestTheImage(t *testing.T) {
 	})
 	t.Run("passes its own check", func(t *testing.T) {
 		freshNode(t, usual)
-		sh(t, "fastiovctl check >&2")
+		flaws := sh(t, "cd /sys/devices/system/cpu/vulnerabilities; grep -L 'Not affected' * || true")
+		expectText(t, sh(t, "fastiovctl check | tee /dev/stderr"), append(strings.Fields(flaws), "cpu-vulnerabilities")...)
 	})
 }
 

@@ -3,6 +3,7 @@
 //	labtool burst       starts the pods of the burst.Request on its input, and prints their samples
 //	labtool remove      stops and removes every pod of the namespace fastiov-lab
 //	labtool open VF...  opens and closes VFs through VFIO, all at once
+//	labtool mark TEXT   leaves the text all over the free huge pages
 package main
 
 import (
@@ -50,8 +51,10 @@ func run(arguments []string) error {
 		return json.NewEncoder(os.Stdout).Encode(samples)
 	case "remove":
 		return removePods(ctx, runtime)
+	case "mark":
+		return markFreePages(append(arguments, "")[1])
 	case "open":
 		return openVFs(arguments[1:])
 	}
-	return errors.New("usage: labtool burst | remove | open VF")
+	return errors.New("usage: labtool burst | remove | open VF | mark TEXT")
 }
