@@ -44,6 +44,26 @@ job_templates:
       QEMURAM: '17920'
       # Each CPU has about 200 interrupt vectors. An igb VF takes 3, and the PFs and their ports over 100.
       QEMUCPUS: '4'
+  faults:
+    product: fastiov
+    machine: sriov
+    settings:
+      MODULES: boot prepare start_pods break_starts reach_pods lose_power prepare start_pods reach_pods remove_pods
+      PFS: '1'
+      PODS: '1'
+      SPARE_PODS: '1'
+      QEMURAM: '2048'
+      QEMUCPUS: '2'
+  soak:
+    product: fastiov
+    machine: sriov
+    settings:
+      MODULES: boot prepare soak start_pods reach_pods remove_pods
+      PFS: '2'
+      PODS: '14'
+      SOAK_PODS: '500'
+      QEMURAM: '3072'
+      QEMUCPUS: '2'
   update:
     product: fastiov
     machine: sriov

@@ -30,3 +30,27 @@ func TestAGuestsPanicReachesTheStatusAndTheJournalEscapedAndBounded(t *testing.T
 	}
 	expectText(t, execIn(t, bystander.ContainerID, node.PingPeer), "bytes from")
 }
+
+func TestTheVFsOfAPFThatLosesItsLinkOrIsTakenDownServeNobodyAndComeBack(t *testing.T) {
+	pf := sh(t, "ls /sys/bus/pci/devices/%s/physfn/net", listVFs(t)[0].Address)
+	for name, setLink := range map[string]func(t *testing.T, up bool){
+		"its cable is pulled": func(t *testing.T, up bool) { must(t, lab.SetLink(bounded(t), 0, up)) },
+		"it is taken down, which resets it": func(t *testing.T, up bool) {
+			sh(t, "ip link set %s %s", pf, map[bool]string{true: "up", false: "down"}[up])
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			freshNode(t, usual)
+			running := startPods(t, 1, 64, node.PingPeer)[0]
+			setLink(t, false)
+			defer setLink(t, true)
+			eventually(t, "has no link", "fastiovctl vfs")
+			expectText(t, tryPods(t, 1, 64, "echo ready")[0].Error, pf, "has no link")
+
+			setLink(t, true)
+			eventually(t, "none", "fastiovctl vfs | grep 'has no link' || echo none")
+			startPods(t, 1, 64, node.PingPeer)
+			eventually(t, "1 packets received", "crictl exec %s ping -c 1 -W 5 %s || true", running.ContainerID, node.Peer)
+		})
+	}
+}

@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -83,6 +85,32 @@ func expectNoLeak(t *testing.T, settings node.Settings, leaks func(t *testing.T)
 		skipZeroing(t)
 		expectEqual(t, "leak", leaks(t), true)
 	})
+}
+
+func TestAStartWhoseQEMUIsKilledAtAnyStageIsReportedAndLeavesTheNextPodNoMarker(t *testing.T) {
+	expectNoLeak(t, poolOfOne, func(t *testing.T) bool {
+		stages := strings.Fields("vmm boot setup vf-driver network create start template")
+		return slices.ContainsFunc(stages, func(stage string) bool {
+			t.Log(stage, sh(t, "labtool mark %s; labtool fault %s qemu", marker, stage))
+			defer func() { must(t, errors.Join(host.RemovePods(bounded(t)), host.WaitIdle(bounded(t)))) }()
+			return nextPodFindsSecrets(t)
+		})
+	})
+}
+
+func TestAPodFindsNoMarkerInAPoolThatIsResizedWhileItStarts(t *testing.T) {
+	leaks := func(t *testing.T) bool {
+		sh(t, `labtool mark %s; systemd-run --quiet --collect --unit resize \
+			sh -c 'while sleep 0.2; do echo 32 >/proc/sys/vm/nr_hugepages; echo 64 >/proc/sys/vm/nr_hugepages; done'`, marker)
+		defer sh(t, "systemctl stop resize; labtool remove; echo 64 >/proc/sys/vm/nr_hugepages")
+		return hasMarker(t, startPods(t, 1, tenantMiB, node.PingPeer)[0].SandboxID)
+	}
+	poolOfTwo := node.Settings{HugePages: "128MiB"}
+	t.Run("while fastiovd works", func(t *testing.T) {
+		freshNode(t, poolOfTwo)
+		expectEqual(t, "leak", leaks(t), false)
+	})
+	expectNoLeak(t, poolOfTwo, leaks)
 }
 
 func TestFastiovdSelftest(t *testing.T) {

@@ -4,7 +4,9 @@ set -e -o pipefail
 shopt -s nullglob
 fastiovctl vfs
 fastiovctl pods
-grep -E 'HugePages_(Free|Rsvd)' /proc/meminfo
+# A running pod turns reserved pages into used ones.
+cd /sys/kernel/mm/hugepages/hugepages-2048kB
+echo "$(($(<free_hugepages) - $(<resv_hugepages))) huge pages are not spoken for"
 ip -oneline link
 grep -E ' /(run/(containerd|fastiov|netns)|var/lib|tmp)/' /proc/1/mountinfo || true
 grep -hsE '^(qemu|virtiofsd|containerd-shim)' /proc/[0-9]*/comm || true

@@ -27,7 +27,7 @@ sub run ($self, @) {
         tar -xOf /usr/share/fastiov-lab/images/busybox.tar layer.tar | tar -C /var/tmp --extract --strip-components 2 ./bin/busybox
         while compgen -G '/run/fastiov/templates/wanted/*' || systemctl is-active --quiet fastiov-templates; do sleep 1; done
         END
-    $self->keep(census => $self->output_of('bash /run/lab/census.sh'));
+    $self->keep(census => $self->census);
     return;
 }
 

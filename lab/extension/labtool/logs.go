@@ -18,6 +18,9 @@ type logs struct {
 }
 
 func watchLogs() (*logs, error) {
+	if err := os.MkdirAll(logFolder, 0o700); err != nil {
+		return nil, err
+	}
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		return nil, err

@@ -1,9 +1,11 @@
 // labtool runs on a node, and does what is too slow or too fine-grained to do with crictl over SSH.
 //
-//	labtool burst       starts the pods of the burst.Request on its input, and prints their samples
-//	labtool remove      stops and removes every pod of the namespace fastiov-lab
-//	labtool open VF...  opens and closes VFs through VFIO, all at once
-//	labtool mark TEXT   leaves the text all over the free huge pages
+//	labtool burst               starts the pods of the burst.Request on its input, and prints their samples
+//	labtool remove              stops and removes every pod of the namespace fastiov-lab
+//	labtool open VF...          opens and closes VFs through VFIO, all at once
+//	labtool mark TEXT           leaves the text all over the free huge pages
+//	labtool fault STAGE VICTIM  breaks a pod's start as a stage ends, checks the report, and removes the pod
+//	labtool soak PODS PLACES    has pods come and go while processes are killed, and prints the figures
 package main
 
 import (
@@ -12,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -29,7 +32,7 @@ func main() {
 }
 
 func run(arguments []string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Hour)
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Hour)
 	defer cancel()
 	conn, err := grpc.NewClient("unix:///run/containerd/containerd.sock", grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
@@ -38,7 +41,8 @@ func run(arguments []string) error {
 	defer conn.Close()
 	runtime := cri.NewRuntimeServiceClient(conn)
 
-	switch append(arguments, "")[0] {
+	words := slices.Concat(arguments, make([]string, 3))
+	switch words[0] {
 	case "burst":
 		var request burst.Request
 		if err := json.NewDecoder(os.Stdin).Decode(&request); err != nil {
@@ -50,11 +54,18 @@ func run(arguments []string) error {
 		}
 		return json.NewEncoder(os.Stdout).Encode(samples)
 	case "remove":
-		return removePods(ctx, runtime)
+		return errors.Join(removePods(ctx, runtime, func(string) bool { return true }), os.RemoveAll(logFolder))
 	case "mark":
-		return markFreePages(append(arguments, "")[1])
+		return markFreePages(words[1])
+	case "fault":
+		outcome, err := breakStart(ctx, runtime, words[1], words[2])
+		fmt.Println(outcome)
+		return err
+	case "soak":
+		figures, err := soak(ctx, runtime, words[1], words[2])
+		return errors.Join(err, json.NewEncoder(os.Stdout).Encode(figures))
 	case "open":
 		return openVFs(arguments[1:])
 	}
-	return errors.New("usage: labtool burst | remove | open VF | mark TEXT")
+	return errors.New("usage: labtool burst | remove | open VF... | mark TEXT | fault STAGE VICTIM | soak PODS PLACES")
 }

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -27,9 +24,6 @@ const (
 )
 
 func startPods(ctx context.Context, runtime cri.RuntimeServiceClient, request burst.Request) ([]burst.Sample, error) {
-	if err := os.MkdirAll(logFolder, 0o700); err != nil {
-		return nil, err
-	}
 	logs, err := watchLogs()
 	if err != nil {
 		return nil, err
@@ -78,11 +72,24 @@ func fillPlace(ctx context.Context, runtime cri.RuntimeServiceClient, logs *logs
 	}
 }
 
-// startPod makes the calls that kubelet makes, with the settings that kubelet gives.
+// startPod returns once the workload has printed its lines.
 func startPod(ctx context.Context, runtime cri.RuntimeServiceClient, logs *logs, request burst.Request, began time.Time, sample *burst.Sample) error {
+	log, err := launchPod(ctx, runtime, request, began, sample)
+	if err != nil {
+		return err
+	}
+	alive := func() error { return checkAlive(ctx, runtime, sample) }
+	if sample.Line, sample.ReadySeconds, err = logs.await(ctx, log, 0, began, alive); err == nil && request.SecondLine {
+		sample.Line, sample.DoneSeconds, err = logs.await(ctx, log, 1, began, alive)
+	}
+	return err
+}
+
+// launchPod makes the calls that kubelet makes, with the settings that kubelet gives. It returns the path of the workload's log.
+func launchPod(ctx context.Context, runtime cri.RuntimeServiceClient, request burst.Request, began time.Time, sample *burst.Sample) (string, error) {
 	var now unix.Timespec
 	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
-		return err
+		return "", err
 	}
 	sample.BeganAt = now.Nano() - time.Since(began).Nanoseconds()
 	uid := rand.Text()
@@ -95,7 +102,7 @@ func startPod(ctx context.Context, runtime cri.RuntimeServiceClient, logs *logs,
 	}
 	sandbox, err := runtime.RunPodSandbox(ctx, &cri.RunPodSandboxRequest{Config: config, RuntimeHandler: "fastiov"})
 	if err != nil {
-		return err
+		return "", err
 	}
 	sample.SandboxID, sample.SandboxSeconds = sandbox.PodSandboxId, time.Since(began).Seconds()
 
@@ -108,18 +115,11 @@ func startPod(ctx context.Context, runtime cri.RuntimeServiceClient, logs *logs,
 		},
 	})
 	if err != nil {
-		return err
+		return "", err
 	}
 	sample.ContainerID = container.ContainerId
-	if _, err := runtime.StartContainer(ctx, &cri.StartContainerRequest{ContainerId: sample.ContainerID}); err != nil {
-		return err
-	}
-	log := filepath.Join(logFolder, uid)
-	alive := func() error { return checkAlive(ctx, runtime, sample) }
-	if sample.Line, sample.ReadySeconds, err = logs.await(ctx, log, 0, began, alive); err == nil && request.SecondLine {
-		sample.Line, sample.DoneSeconds, err = logs.await(ctx, log, 1, began, alive)
-	}
-	return err
+	_, err = runtime.StartContainer(ctx, &cri.StartContainerRequest{ContainerId: sample.ContainerID})
+	return filepath.Join(logFolder, uid), err
 }
 
 // checkAlive says how a workload ended, if it has.
@@ -129,9 +129,7 @@ func checkAlive(ctx context.Context, runtime cri.RuntimeServiceClient, sample *b
 		return err
 	}
 	sandbox, _ := runtime.PodSandboxStatus(ctx, &cri.PodSandboxStatusRequest{PodSandboxId: sample.SandboxID, Verbose: true})
-	var guest struct{ ProcessStatus string }
-	_ = json.Unmarshal([]byte(sandbox.GetInfo()["info"]), &guest)
-	return fmt.Errorf("the workload ended with status %d (%s), and its guest is %s", container.Status.ExitCode, container.Status.Reason, guest.ProcessStatus)
+	return fmt.Errorf("the workload ended with status %d (%s), and its guest is %s", container.Status.ExitCode, container.Status.Reason, guestStatus(sandbox))
 }
 
 func removePod(ctx context.Context, runtime cri.RuntimeServiceClient, id string) error {
@@ -142,16 +140,16 @@ func removePod(ctx context.Context, runtime cri.RuntimeServiceClient, id string)
 	return err
 }
 
-func removePods(ctx context.Context, runtime cri.RuntimeServiceClient) error {
+func removePods(ctx context.Context, runtime cri.RuntimeServiceClient, chosen func(name string) bool) error {
 	pods, err := runtime.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{})
 	if err != nil {
 		return err
 	}
 	var removals errgroup.Group
 	for _, pod := range pods.Items {
-		if pod.GetMetadata().GetNamespace() == namespace {
+		if pod.GetMetadata().GetNamespace() == namespace && chosen(pod.Metadata.Name) {
 			removals.Go(func() error { return removePod(ctx, runtime, pod.Id) })
 		}
 	}
-	return errors.Join(removals.Wait(), os.RemoveAll(logFolder))
+	return removals.Wait()
 }

@@ -68,7 +68,7 @@ sub credential ($name, $text) { return "smbios type=11,value=io.systemd.credenti
 
 # The timeouts suit a nested node.
 sub node_toml () {
-    my $pool = pod_count() * pod_memory_mib();
+    my $pool = (pod_count() + get_var('SPARE_PODS', 0)) * pod_memory_mib();
     my $size = pod_memory_mib();
     return <<~"END";
         [memory]

@@ -91,6 +91,15 @@ sub expect_reachable ($self) {
     return $self->expect_text('what the peer gets from port 22', $greeting, 'SSH-2.0');
 }
 
+sub census ($self) { return $self->output_of('bash /run/lab/census.sh') }
+
+# A shim exits a moment after containerd is done with it.
+sub expect_census ($self, $want, $when) {
+    my ($got, $deadline) = ($self->census, time + 300);
+    $got = $self->output_of('sleep 2; bash /run/lab/census.sh') while $got ne $want && time < $deadline;
+    return $self->expect_equal("what the node holds $when", $got, $want);
+}
+
 sub apply_config ($self, $text) { return $self->output_of("fastiovctl config apply - <<'TOML'\n$text\nTOML") }
 
 # openQA shows the files of ulogs/ with the job.
