@@ -13,7 +13,7 @@ import (
 // This replaces the lab's node. Tests run in the order of their files' names, so it comes last.
 func TestAnUnconfiguredNodeWithTwoSocketsAndTwoPFs(t *testing.T) {
 	must(t, lab.Down(bounded(t)))
-	must(t, lab.Up(bounded(t), machine.Options{PFs: 2, NUMANodes: 2, MemoryBytes: 2 << 30}))
+	must(t, lab.Up(bounded(t), machine.Options{PFs: 2, NUMANodes: 2, SMT: true, MemoryBytes: 2 << 30}))
 	current = node.Settings{}
 
 	t.Run("has a pool for each PF, bound to vfio-pci", func(t *testing.T) {
@@ -40,8 +40,10 @@ func TestAnUnconfiguredNodeWithTwoSocketsAndTwoPFs(t *testing.T) {
 		expectEqual(t, "its state", sh(t, state), before)
 		expectEqual(t, "free VFs", number(t, "fastiovctl vfs | grep -cw free"), 2*vfsOfOnePF)
 		startPods(t, 1, 64, node.PingPeer)
+		must(t, host.RemovePods(bounded(t)))
 	})
 
+	t.Run("keeps two pods off the threads of one core", testCoreScheduling)
 	t.Run("is managed over a VLAN on a bond of its PFs", testBondAndVLAN)
 	t.Run("takes node.toml from its boot disk and then from a URL", testDelivery)
 }

@@ -35,6 +35,8 @@ type Options struct {
 	Config []byte
 	// NUMANodes is 1 or 2. With 2, processors, memory and PFs are split between them.
 	NUMANodes int
+	// SMT gives each core two threads.
+	SMT bool
 	// Progress gets a line for each stage of the boot.
 	Progress io.Writer
 }

@@ -70,7 +70,11 @@ func qemuArguments(o Options, accel string, credentials []string) []string {
 func (a *arguments) addProcessorsAndMemory(o Options) {
 	cores := min(max(runtime.NumCPU(), 2, (o.PFs+pfsPerCPU-1)/pfsPerCPU), maxCPUs) / o.NUMANodes
 	share := o.MemoryBytes / mib / int64(o.NUMANodes)
-	a.add("-smp", "sockets=%d,cores=%d", o.NUMANodes, cores)
+	if o.SMT {
+		a.add("-smp", "sockets=%d,cores=%d,threads=2", o.NUMANodes, (cores+1)/2)
+	} else {
+		a.add("-smp", "sockets=%d,cores=%d", o.NUMANodes, cores)
+	}
 	a.add("-m", "%dM", share*int64(o.NUMANodes))
 	if o.NUMANodes == 1 {
 		return

@@ -4,6 +4,7 @@
 //	labtool remove              stops and removes every pod of the namespace fastiov-lab
 //	labtool open VF...          opens and closes VFs through VFIO, all at once
 //	labtool mark TEXT           leaves the text all over the free huge pages
+//	labtool cookies PID         prints the core scheduling cookie of each thread of a process
 //	labtool fault STAGE VICTIM  breaks a pod's start as a stage ends, checks the report, and removes the pod
 //	labtool soak PODS PLACES    has pods come and go while processes are killed, and prints the figures
 package main
@@ -57,6 +58,8 @@ func run(arguments []string) error {
 		return errors.Join(removePods(ctx, runtime, func(string) bool { return true }), os.RemoveAll(logFolder))
 	case "mark":
 		return markFreePages(words[1])
+	case "cookies":
+		return printCookies(words[1])
 	case "fault":
 		outcome, err := breakStart(ctx, runtime, words[1], words[2])
 		fmt.Println(outcome)
@@ -67,5 +70,5 @@ func run(arguments []string) error {
 	case "open":
 		return openVFs(arguments[1:])
 	}
-	return errors.New("usage: labtool burst | remove | open VF... | mark TEXT | fault STAGE VICTIM | soak PODS PLACES")
+	return errors.New("usage: labtool burst | remove | open VF... | mark TEXT | cookies PID | fault STAGE VICTIM | soak PODS PLACES")
 }

@@ -39,11 +39,12 @@ type Timeouts struct {
 	Start, Call time.Duration
 }
 
-// Guest sizes a pod's guest.
+// Guest shapes a pod's guest.
 type Guest struct {
 	DefaultMemory   int64
 	DefaultVCPUs    int
 	MemoryAllowance int64
+	CoreScheduling  bool
 }
 
 // Pool is a named set of VFs on one PF.
@@ -85,7 +86,7 @@ func Default() Config {
 		},
 		Timeouts:  Timeouts{Start: 60 * time.Second, Call: 30 * time.Second},
 		HugePages: Share{Percent: 70},
-		Guest:     Guest{DefaultMemory: 256 * spelling.MiB, DefaultVCPUs: 1},
+		Guest:     Guest{DefaultMemory: 256 * spelling.MiB, DefaultVCPUs: 1, CoreScheduling: true},
 	}
 }
 
@@ -113,10 +114,11 @@ huge_pages = %q
 default_memory = %q
 default_vcpus = %d
 memory_allowance = %q
+core_scheduling = %t
 `, Version, c.FastPath.SkipImageMap, c.FastPath.DecoupledZeroing, c.FastPath.MapOnDemand,
 		c.FastPath.AsyncDriver, c.FastPath.IdleReset, c.FastPath.GuestTemplates, c.FastPath.LongTurns,
 		c.Timeouts.Start, c.Timeouts.Call, c.HugePages,
-		spelling.FormatSize(c.Guest.DefaultMemory), c.Guest.DefaultVCPUs, spelling.FormatSize(c.Guest.MemoryAllowance))
+		spelling.FormatSize(c.Guest.DefaultMemory), c.Guest.DefaultVCPUs, spelling.FormatSize(c.Guest.MemoryAllowance), c.Guest.CoreScheduling)
 	if c.ConcurrentStarts > 0 {
 		text += fmt.Sprintf("\n[admission]\nconcurrent_starts = %d\n", c.ConcurrentStarts)
 	}

@@ -36,6 +36,7 @@ huge_pages = "62.5 %"
 default_memory = "1G"
 default_vcpus = 2
 memory_allowance = "32Mi"
+core_scheduling = false
 
 [admission]
 concurrent_starts = 12
@@ -115,7 +116,7 @@ var everySetting = Config{
 	FastPath:         nodeapi.FastPath{DecoupledZeroing: true},
 	Timeouts:         Timeouts{10 * time.Minute, 90 * time.Second},
 	HugePages:        Share{Percent: 62.5},
-	Guest:            Guest{1 << 30, 2, 32 << 20},
+	Guest:            Guest{1 << 30, 2, 32 << 20, false},
 	ConcurrentStarts: 12,
 	Pools:            []Pool{{"front", "enp1s0f0", 4}, {"0000:3b:00.1", "0000:3b:00.1", 0}},
 	Host: Host{

@@ -53,6 +53,7 @@ func tables(c *Config, pool *Pool, registry *Registry) []table {
 			sizeKey("default_memory", &c.Guest.DefaultMemory, MinGuestMemory),
 			countKey("default_vcpus", &c.Guest.DefaultVCPUs, MaxVCPUs),
 			sizeKey("memory_allowance", &c.Guest.MemoryAllowance, 0),
+			switchKey("core_scheduling", &c.Guest.CoreScheduling),
 		}},
 		{"admission", []key{countKey("concurrent_starts", &c.ConcurrentStarts, 65535)}},
 		{poolTable, poolKeys(pool)},

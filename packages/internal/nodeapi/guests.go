@@ -37,6 +37,8 @@ type Grant struct {
 	NUMANode    int      `json:"numa_node"`
 	Devices     []Device `json:"devices"`
 	FastPath    FastPath `json:"fast_path"`
+	// CoreScheduling keeps all else off the cores that the guest runs on.
+	CoreScheduling bool `json:"core_scheduling"`
 	// StartTimeout bounds the guest's boot, and its network's start. CallTimeout bounds any other call.
 	StartTimeout time.Duration `json:"start_timeout"`
 	CallTimeout  time.Duration `json:"call_timeout"`

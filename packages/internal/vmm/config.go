@@ -34,7 +34,7 @@ const MaxDevices = 16
 
 const firstDeviceSlot = 8
 
-// Config describes a guest. It holds no text but PCI addresses, which CheckDevices vets.
+// Config describes a guest. No text of it reaches QEMU but PCI addresses, which CheckDevices vets.
 type Config struct {
 	Memory *Memory
 	VCPUs  int
@@ -49,6 +49,10 @@ type Config struct {
 	// SkipImageMap leaves the guest's root out of the IOMMU map.
 	SkipImageMap bool
 	DMAMap       DMAMap
+	// NetworkNamespace is the path of the pod's. Without one, QEMU gets an empty one.
+	NetworkNamespace string
+	// CoreScheduling keeps all else off the cores that the guest runs on.
+	CoreScheduling bool
 }
 
 // DMAMap says when a guest's memory is pinned, and mapped in the IOMMU.
@@ -153,8 +157,8 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 	add("-device", "vhost-vsock-pci,addr=4,disable-legacy=on,guest-cid=%d,vhostfd=%d", contextID, vsockDescriptor)
 
 	for i, address := range c.Devices {
-		add("-device", "vfio-pci,id=%s,addr=%x,sysfsdev=/sys/bus/pci/devices/%s,rombar=0,x-reset-on-open=on,x-dma-map=%s",
-			deviceID(i), firstDeviceSlot+i, address, onOff(c.DMAMap == MapAtLaunch))
+		add("-device", "vfio-pci,id=%s,addr=%x,sysfsdev=%s,rombar=0,x-reset-on-open=on,x-dma-map=%s",
+			deviceID(i), firstDeviceSlot+i, sysfsFolder(address), onOff(c.DMAMap == MapAtLaunch))
 	}
 	if c.DMAMap == MapOnDemand {
 		add("-device", "x-vfio-doorbell,iobase=%s", doorbellPort)

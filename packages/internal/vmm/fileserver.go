@@ -31,10 +31,10 @@ func (g *Group) ServeFiles(folder string) (*Process, *os.File, error) {
 	if err := unix.SetNonblock(int(listening.Fd()), false); err != nil {
 		return nil, nil, err
 	}
-	server, err := g.Start(virtiofsd, []string{
+	server, err := g.start(virtiofsd, []string{
 		"--fd=3", "--shared-dir", folder, "--sandbox=namespace", "--modcaps=-mknod",
 		"--cache=auto", "--xattr", "--inode-file-handles=never", "--log-level=error",
-	}, []*os.File{listening})
+	}, []*os.File{listening}, nil)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -16,6 +16,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"fastiov/packages/internal/jail"
 )
 
 // firstDescriptor is the number under which a process inherits the first of its files.
@@ -77,8 +79,8 @@ type Process struct {
 	output  *Tail
 }
 
-// Start runs a program in the group and on its NUMA node, with no environment.
-func (g *Group) Start(program string, arguments []string, files []*os.File) (*Process, error) {
+// start runs a program in the group and on its NUMA node, with no environment. One that confines itself has no jail.
+func (g *Group) start(program string, arguments []string, files []*os.File, confinement *jail.Jail) (*Process, error) {
 	cgroup, err := os.Open(g.Path)
 	if err != nil {
 		return nil, err
@@ -95,7 +97,16 @@ func (g *Group) Start(program string, arguments []string, files []*os.File) (*Pr
 	command.Env, command.Dir, command.ExtraFiles = []string{}, "/", files
 	command.Stdout, command.Stderr = writer, writer
 	command.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(cgroup.Fd())}
-	if err := onNode(g.NUMANode, command.Start); err != nil {
+	err = onNode(g.NUMANode, func() error {
+		if confinement != nil {
+			command.SysProcAttr.Credential = confinement.Credential()
+			if err := confinement.Enter(); err != nil {
+				return fmt.Errorf("confining %s: %w", filepath.Base(program), err)
+			}
+		}
+		return command.Start()
+	})
+	if err != nil {
 		return nil, err
 	}
 	process := &Process{PID: command.Process.Pid, Exited: make(chan struct{}), command: command, output: output}

@@ -25,6 +25,7 @@ type Machine struct {
 	// Reports is the port that the agent calls. Close it once the agent has.
 	Reports *agentapi.Listener
 	devices int
+	state   *os.File
 	monitor *monitor
 }
 
@@ -39,6 +40,10 @@ func Launch(group *Group, config Config) (_ *Machine, err error) {
 		return nil, err
 	}
 	defer vhost.Close()
+	confinement, err := config.jail(contextID)
+	if err != nil {
+		return nil, err
+	}
 	reports, err := agentapi.Listen(contextID)
 	if err != nil {
 		return nil, err
@@ -63,11 +68,11 @@ func Launch(group *Group, config Config) (_ *Machine, err error) {
 	files[memoryDescriptor], files[fileServerDescriptor] = config.Memory.file, config.FileServer
 	files[vsockDescriptor], files[monitorDescriptor], files[consoleDescriptor] = vhost, theirMonitor, theirConsole
 	files[stateDescriptor] = config.State
-	process, err := group.Start(qemuProgram, config.arguments(contextID, image.Size()), files[firstDescriptor:])
+	process, err := group.start(qemuProgram, config.arguments(contextID, image.Size()), files[firstDescriptor:], confinement)
 	if err != nil {
 		return nil, errors.Join(err, monitor.Close(), console.Close())
 	}
-	return &Machine{process, contextID, Follow(console), reports, len(config.Devices), newMonitor(monitor)}, nil
+	return &Machine{process, contextID, Follow(console), reports, len(config.Devices), config.State, newMonitor(monitor)}, nil
 }
 
 // WaitRunning returns once QEMU has built the machine, and opened its devices.
@@ -121,15 +126,15 @@ func (m *Machine) FoundUnreset(address string) bool {
 }
 
 // claimContextID picks an address at random, so that a late call never reaches another pod's guest.
-// It also numbers the port to which the guest reports, so it is above the reserved ports.
+// It also numbers the port to which the guest reports, and QEMU's user.
 func claimContextID() (*os.File, uint32, error) {
-	const setGuestCID, firstGuest = 0x4008af60, agentapi.Port + 1
+	const setGuestCID = 0x4008af60
 	vhost, err := os.OpenFile("/dev/vhost-vsock", os.O_RDWR, 0)
 	if err != nil {
 		return nil, 0, err
 	}
 	for {
-		id := firstGuest + rand.Uint64N(1<<31)
+		id := firstGuestID + rand.Uint64N(guestIDs)
 		switch _, _, errno := unix.Syscall(unix.SYS_IOCTL, vhost.Fd(), setGuestCID, uintptr(unsafe.Pointer(&id))); errno {
 		case 0:
 			return vhost, uint32(id), nil

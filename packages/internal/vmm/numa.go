@@ -3,36 +3,32 @@ package vmm
 import (
 	"fmt"
 	"os"
-	"runtime"
 	"strconv"
 	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"fastiov/packages/internal/jail"
 )
 
 // AnyNode leaves the choice of a NUMA node to the kernel.
 const AnyNode = -1
 
-// onNode runs work on a thread that is tied to a NUMA node. A process that it starts inherits that.
+// onNode runs work on a spare thread that is tied to a NUMA node. A process that it starts inherits that.
 func onNode(node int, work func() error) error {
-	if node == AnyNode {
-		return work()
-	}
-	result := make(chan error, 1)
-	go func() {
-		// Never unlocked, so that the thread ends with this goroutine.
-		runtime.LockOSThread()
+	return jail.OnSpareThread(func() error {
 		if err := tieThread(node); err != nil {
-			result <- fmt.Errorf("moving to NUMA node %d: %w", node, err)
-			return
+			return fmt.Errorf("moving to NUMA node %d: %w", node, err)
 		}
-		result <- work()
-	}()
-	return <-result
+		return work()
+	})
 }
 
 func tieThread(node int) error {
+	if node == AnyNode {
+		return nil
+	}
 	// Preferred and not bound: a page from the wrong node is better than SIGBUS.
 	var nodes, allowed, local unix.CPUSet
 	nodes.Set(node)

@@ -2,6 +2,7 @@ package vmm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"time"
@@ -26,7 +27,12 @@ func Fingerprint() (string, error) {
 }
 
 // Save stops the guest for good, and writes all of it but its memory to Config.State.
-func (m *Machine) Save(ctx context.Context) error {
+func (m *Machine) Save(ctx context.Context) (err error) {
+	// QEMU opens the file again, as its own user. The QEMUs of the copies may only read it.
+	if err := m.state.Chmod(0o666); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, m.state.Chmod(0o444)) }()
 	if err := m.execute(ctx, "stop", nil, nil); err != nil {
 		return err
 	}

@@ -15,8 +15,11 @@ import (
 )
 
 // bootMachine returns once the agent has reported.
-func (p *Pod) bootMachine(ctx context.Context) error {
-	config := vmm.Config{Memory: p.memory, VCPUs: p.grant.VCPUs, SkipImageMap: p.grant.FastPath.SkipImageMap, DMAMap: p.dmaMap()}
+func (p *Pod) bootMachine(ctx context.Context, networkNamespace string) error {
+	config := vmm.Config{
+		Memory: p.memory, VCPUs: p.grant.VCPUs, SkipImageMap: p.grant.FastPath.SkipImageMap, DMAMap: p.dmaMap(),
+		NetworkNamespace: networkNamespace, CoreScheduling: p.grant.CoreScheduling,
+	}
 	for _, device := range p.grant.Devices {
 		config.Devices = append(config.Devices, device.Address)
 	}

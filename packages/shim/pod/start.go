@@ -136,7 +136,7 @@ func (p *Pod) boot(ctx context.Context, config *podconfig.Config) (err error) {
 			return p.stage("fill", func() error { return p.memory.Fill(p.life, p.grant.NUMANode) })
 		})
 	}
-	if err := p.bootMachine(ctx); err != nil {
+	if err := p.bootMachine(ctx, config.NetworkNamespace); err != nil {
 		return err
 	}
 

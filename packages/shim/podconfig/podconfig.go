@@ -16,6 +16,8 @@ type Config struct {
 	HostNetwork, HostPID, HostIPC bool
 	// CPUPeriod and CPUQuota are in microseconds, and MemoryLimit in bytes. Each is 0 if it is not set.
 	CPUPeriod, CPUQuota, MemoryLimit int64
+	// NetworkNamespace is a path, which containerd sends beside the configuration.
+	NetworkNamespace string
 }
 
 // DNS holds the lines of resolv.conf.

@@ -35,6 +35,7 @@ func (s sandbox) CreateSandbox(_ context.Context, in *api.CreateSandboxRequest) 
 	if err := errors.Join(nodeapi.CheckID(in.SandboxID), pod.Check(config)); err != nil {
 		return nil, fmt.Errorf("%w: %w", err, errdefs.ErrInvalidArgument)
 	}
+	config.NetworkNamespace = in.NetnsPath
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	s.config, s.bundle = config, in.BundlePath

@@ -1,0 +1,36 @@
+package vmm
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+
+	"fastiov/packages/internal/jail"
+)
+
+// A guest's vsock address is also the id of its QEMU's user, since the kernel keeps each address to one guest.
+// systemd, subordinate ranges and the reserved vsock ports all leave these numbers alone.
+const firstGuestID, guestIDs = 0x7000_0000, 0x0ffe_0000
+
+func sysfsFolder(address string) string { return "/sys/bus/pci/devices/" + address }
+
+// jail leaves QEMU its own files, KVM, and the IOMMU groups of its devices.
+func (c Config) jail(user uint32) (*jail.Jail, error) {
+	j := &jail.Jail{
+		User: user, Folder: filepath.Dir(qemuProgram), Devices: []string{"/dev/urandom", "/dev/kvm"},
+		Links: map[string]string{}, Network: c.NetworkNamespace, OwnCores: c.CoreScheduling,
+	}
+	for _, address := range c.Devices {
+		// All that QEMU wants of sysfs is the number at the end of this link.
+		link := sysfsFolder(address) + "/iommu_group"
+		group, err := os.Readlink(link)
+		if err != nil {
+			return nil, err
+		}
+		j.Links[link] = group
+		j.Devices = append(j.Devices, "/dev/vfio/vfio", "/dev/vfio/"+filepath.Base(group))
+	}
+	slices.Sort(j.Devices)
+	j.Devices = slices.Compact(j.Devices)
+	return j, nil
+}
