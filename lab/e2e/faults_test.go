@@ -54,3 +54,13 @@ func TestTheVFsOfAPFThatLosesItsLinkOrIsTakenDownServeNobodyAndComeBack(t *testi
 		})
 	}
 }
+
+func TestAPodWhoseGuestHangsIsReportedDeadAndAnIdleOneIsNot(t *testing.T) {
+	freshNode(t, usual)
+	rewriteConfig(t, "[memory]\nhuge_pages = '1GiB'\n[timeouts]\nstart = '10m'\ncall = '5m'\nhang = '30s'")
+	idle, hung := startPods(t, 1, 64, "echo ready")[0], startPods(t, 1, 64, "echo ready")[0]
+	sh(t, "kill -STOP %d", guestOf(t, hung.SandboxID).VMMPID)
+	eventually(t, "the guest hangs", "crictl inspectp %s", hung.SandboxID)
+	expectText(t, exitOf(t, hung.ContainerID), " Error")
+	expectText(t, execIn(t, idle.ContainerID, node.PingPeer), "bytes from")
+}

@@ -25,7 +25,7 @@ var (
 )
 
 // labTimeouts suit a node that runs tens of times slower than hardware.
-const labTimeouts = "[timeouts]\nstart = \"10m\"\ncall = \"5m\"\n"
+const labTimeouts = "[timeouts]\nstart = \"10m\"\ncall = \"5m\"\nhang = \"20m\"\n"
 
 // writeCredentials makes an SSH key, and the systemd credentials that turn the shipped image into a lab
 // node. It returns their names.

@@ -29,7 +29,7 @@ type Settings struct {
 // config returns the node's own configuration, with the settings in it.
 func (n Node) config(settings Settings) ([]byte, error) {
 	tables := map[string]any{}
-	if err := toml.Unmarshal([]byte(cmp.Or(n.Config, "[timeouts]\nstart = '10m'\ncall = '5m'")), &tables); err != nil {
+	if err := toml.Unmarshal([]byte(cmp.Or(n.Config, "[timeouts]\nstart = '10m'\ncall = '5m'\nhang = '20m'")), &tables); err != nil {
 		return nil, fmt.Errorf("reading node.toml: %w", err)
 	}
 	tables["fast_path"] = map[string]bool{

@@ -74,6 +74,7 @@ func methods(set *containers.Set) rpc.Server {
 	agentapi.ConfigureNetwork.Handle(server, func(ctx context.Context, in agentapi.Network) (rpc.Empty, error) {
 		return rpc.Empty{}, network.Configure(ctx, in)
 	})
+	handle(server, agentapi.Ping, func(rpc.Empty) error { return nil })
 	handle(server, agentapi.Create, set.Create)
 	handle(server, agentapi.Start, set.Start)
 	handle(server, agentapi.Pause, set.Pause)

@@ -78,6 +78,7 @@ sub node_toml () {
         [timeouts]
         start = "10m"
         call = "5m"
+        hang = "20m"
         END
 }
 

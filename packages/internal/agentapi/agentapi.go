@@ -30,6 +30,8 @@ const (
 	LoadDrivers rpc.Method[Network, rpc.Empty] = "LoadDrivers"
 	// ConfigureNetwork returns once every interface can carry packets.
 	ConfigureNetwork rpc.Method[Network, rpc.Empty] = "ConfigureNetwork"
+	// Ping shows that the guest does not hang.
+	Ping rpc.Method[rpc.Empty, rpc.Empty] = "Ping"
 )
 
 // The calls about a container.

@@ -37,6 +37,8 @@ type Config struct {
 // Timeouts bound the node's waits: Start a guest's boot, and Call all the others.
 type Timeouts struct {
 	Start, Call time.Duration
+	// Hang is how long a running guest may be silent, or 0 for no limit.
+	Hang time.Duration
 }
 
 // Guest shapes a pod's guest.
@@ -84,7 +86,7 @@ func Default() Config {
 			SkipImageMap: true, DecoupledZeroing: true, MapOnDemand: true, AsyncDriver: true,
 			IdleReset: true, GuestTemplates: true, LongTurns: true,
 		},
-		Timeouts:  Timeouts{Start: 60 * time.Second, Call: 30 * time.Second},
+		Timeouts:  Timeouts{Start: 60 * time.Second, Call: 30 * time.Second, Hang: 2 * time.Minute},
 		HugePages: Share{Percent: 70},
 		Guest:     Guest{DefaultMemory: 256 * spelling.MiB, DefaultVCPUs: 1, CoreScheduling: true},
 	}
@@ -106,6 +108,7 @@ long_turns = %t
 [timeouts]
 start = %q
 call = %q
+hang = %q
 
 [memory]
 huge_pages = %q
@@ -117,7 +120,7 @@ memory_allowance = %q
 core_scheduling = %t
 `, Version, c.FastPath.SkipImageMap, c.FastPath.DecoupledZeroing, c.FastPath.MapOnDemand,
 		c.FastPath.AsyncDriver, c.FastPath.IdleReset, c.FastPath.GuestTemplates, c.FastPath.LongTurns,
-		c.Timeouts.Start, c.Timeouts.Call, c.HugePages,
+		c.Timeouts.Start, c.Timeouts.Call, c.Timeouts.Hang, c.HugePages,
 		spelling.FormatSize(c.Guest.DefaultMemory), c.Guest.DefaultVCPUs, spelling.FormatSize(c.Guest.MemoryAllowance), c.Guest.CoreScheduling)
 	if c.ConcurrentStarts > 0 {
 		text += fmt.Sprintf("\n[admission]\nconcurrent_starts = %d\n", c.ConcurrentStarts)

@@ -28,6 +28,7 @@ long_turns = false
 [timeouts]
 start = "10 min"
 call = "1m30s"
+hang = 0
 
 [memory]
 huge_pages = "62.5 %"
@@ -114,7 +115,7 @@ const aKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAA
 
 var everySetting = Config{
 	FastPath:         nodeapi.FastPath{DecoupledZeroing: true},
-	Timeouts:         Timeouts{10 * time.Minute, 90 * time.Second},
+	Timeouts:         Timeouts{10 * time.Minute, 90 * time.Second, 0},
 	HugePages:        Share{Percent: 62.5},
 	Guest:            Guest{1 << 30, 2, 32 << 20, false},
 	ConcurrentStarts: 12,

@@ -47,7 +47,7 @@ func tables(c *Config, pool *Pool, registry *Registry) []table {
 			switchKey("guest_templates", &c.FastPath.GuestTemplates),
 			switchKey("long_turns", &c.FastPath.LongTurns),
 		}},
-		{"timeouts", []key{durationKey("start", &c.Timeouts.Start), durationKey("call", &c.Timeouts.Call)}},
+		{"timeouts", []key{durationKey("start", &c.Timeouts.Start), durationKey("call", &c.Timeouts.Call), optionalDurationKey("hang", &c.Timeouts.Hang)}},
 		{"memory", []key{shareKey("huge_pages", &c.HugePages)}},
 		{"guest", []key{
 			sizeKey("default_memory", &c.Guest.DefaultMemory, MinGuestMemory),
@@ -195,6 +195,13 @@ func durationKey(name string, to *time.Duration) key {
 	return textKey(name, `a time from "1s" to "24h", such as "90s" or "10m"`, func(text string) (ok bool) {
 		*to, ok = duration(text, time.Second)
 		return ok
+	})
+}
+
+func optionalDurationKey(name string, to *time.Duration) key {
+	return textKey(name, `a time from "1s" to "24h", such as "90s" or "10m", or 0 for none`, func(text string) (ok bool) {
+		*to, ok = duration(text, 0)
+		return ok && (*to == 0 || *to >= time.Second)
 	})
 }
 

@@ -42,6 +42,8 @@ type Grant struct {
 	// StartTimeout bounds the guest's boot, and its network's start. CallTimeout bounds any other call.
 	StartTimeout time.Duration `json:"start_timeout"`
 	CallTimeout  time.Duration `json:"call_timeout"`
+	// HangTimeout is how long a running guest may be silent, or 0 for no limit.
+	HangTimeout time.Duration `json:"hang_timeout"`
 }
 
 // Device is a leased VF, and the interface that it becomes.

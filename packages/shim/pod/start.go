@@ -64,6 +64,7 @@ func Start(ctx context.Context, id, bundle string, config *podconfig.Config) (*P
 		return nil, err
 	}
 	go p.endTurn(admitted)
+	go p.takePulse(p.machine.Console)
 	return p, nil
 }
 
