@@ -28,6 +28,7 @@ var errSilence = errors.New("the guest did not answer")
 // Pod is a guest whose agent answers. Its network may still be on its way.
 type Pod struct {
 	ID       string
+	LogFolder string
 	Share    *share.Share
 	Timeline timeline.Record
 	Group    *vmm.Group

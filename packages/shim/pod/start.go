@@ -34,7 +34,10 @@ func Start(ctx context.Context, id, bundle string, config *podconfig.Config) (*P
 	if err := os.Symlink(groupPath, filepath.Join(bundle, handover.GroupLink)); err != nil {
 		return nil, err
 	}
-	p := &Pod{ID: id, Timeline: timeline.Of(id), Gone: make(chan struct{}), bundle: bundle, networkReady: make(chan struct{}), running: make(chan struct{})}
+	p := &Pod{
+		ID: id, LogFolder: config.LogFolder, Timeline: timeline.Of(id), bundle: bundle,
+		Gone: make(chan struct{}), networkReady: make(chan struct{}), running: make(chan struct{}),
+	}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	p.agent = rpc.NewPool(p.dial)
 	defer p.Timeline.Begin("sandbox")()

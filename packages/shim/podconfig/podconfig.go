@@ -8,6 +8,7 @@ import "fmt"
 // Config is a pod's configuration.
 type Config struct {
 	Name, Namespace, Hostname string
+	LogFolder string
 	// DNS is nil if the pod leaves it to the node.
 	DNS          *DNS
 	CgroupParent string
@@ -25,7 +26,7 @@ type DNS struct{ Servers, Searches, Options []string }
 
 // The numbers in the CRI's api.proto, a line for each message.
 const (
-	metadataField, hostnameField, dnsField, linuxField             = 1, 2, 4, 8
+	metadataField, hostnameField, logField, dnsField, linuxField = 1, 2, 3, 4, 8
 	nameField, namespaceField                                      = 1, 3
 	serversField, searchesField, optionsField                      = 1, 2, 3
 	cgroupParentField, securityField, sysctlsField, resourcesField = 1, 2, 3, 5
@@ -44,7 +45,7 @@ func Decode(encoded []byte) (*Config, error) {
 	namespaces, resources := linux.child(securityField).child(namespacesField), linux.child(resourcesField)
 	config := &Config{
 		Name: metadata.text(nameField), Namespace: metadata.text(namespaceField), Hostname: pod.text(hostnameField),
-		CgroupParent: linux.text(cgroupParentField), Sysctls: linux.textMap(sysctlsField),
+		LogFolder: pod.text(logField), CgroupParent: linux.text(cgroupParentField), Sysctls: linux.textMap(sysctlsField),
 		HostNetwork: namespaces.number(networkField) == nodeNamespaceMode,
 		HostPID:     namespaces.number(pidField) == nodeNamespaceMode,
 		HostIPC:     namespaces.number(ipcField) == nodeNamespaceMode,

@@ -63,7 +63,7 @@ func decodeWithTheCRI(t *testing.T, encoded []byte) *Config {
 	namespaces, resources := pod.GetLinux().GetSecurityContext().GetNamespaceOptions(), pod.GetLinux().GetResources()
 	config := &Config{
 		Name: pod.GetMetadata().GetName(), Namespace: pod.GetMetadata().GetNamespace(), Hostname: pod.GetHostname(),
-		CgroupParent: pod.GetLinux().GetCgroupParent(), Sysctls: map[string]string{},
+		LogFolder: pod.GetLogDirectory(), CgroupParent: pod.GetLinux().GetCgroupParent(), Sysctls: map[string]string{},
 		HostNetwork: namespaces.GetNetwork() == cri.NamespaceMode_NODE,
 		HostPID:     namespaces.GetPid() == cri.NamespaceMode_NODE,
 		HostIPC:     namespaces.GetIpc() == cri.NamespaceMode_NODE,

@@ -88,11 +88,14 @@ func (s *stdio) carry(guest *pod.Pod, id agentapi.ProcessID) {
 			}
 			defer conn.Close()
 			defer context.AfterFunc(s.inUse, func() { _ = conn.Close() })()
-			if stream == agentapi.Stdin {
+			switch {
+			case stream == agentapi.Stdin:
 				_, _ = io.Copy(conn, file)
 				// Our other end counts as a reader, and would keep containerd from learning that there is none.
 				s.closeInput()
-			} else {
+			case id.Exec == "":
+				_, _ = io.Copy(&logWriter{Writer: file, folder: guest.LogFolder, sandboxID: guest.ID}, conn)
+			default:
 				_, _ = io.Copy(file, conn)
 			}
 		}

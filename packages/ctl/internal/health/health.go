@@ -42,6 +42,7 @@ type Evidence struct {
 	Installed     bool
 	Encryption    encryption.State
 	EncryptionErr error
+	StateFull bool
 }
 
 // Checks returns the verdicts, causes before their effects.
@@ -55,6 +56,7 @@ func (e Evidence) Checks() []Check {
 		e.fastiovd(),
 		e.vulnerabilities(),
 		e.encryption(),
+		e.disk(),
 		verdict("daemon", "the node daemon answers", e.DaemonErr),
 	}
 	if e.DaemonErr != nil {
@@ -145,6 +147,14 @@ func (e Evidence) encryption() Check {
 		return Check{"encryption", false, "install.encrypt is set, and this disk was installed without it: install it again from a stick or the network"}
 	}
 	return Check{"encryption", true, "off"}
+}
+
+func (e Evidence) disk() Check {
+	if e.StateFull {
+		return Check{"disk", false, "the state partition is full, so pods can't write and their output is dropped: " +
+			"`crictl stats` shows whose layer is large, and `du /var/log/pods` whose log"}
+	}
+	return Check{"disk", true, "the state partition has room"}
 }
 
 func (e Evidence) firewall() Check {
