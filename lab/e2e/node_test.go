@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 
@@ -47,6 +48,12 @@ func TestTheImage(t *testing.T) {
 			"8086d000010CA": "igbvf", "8086d000010ED": "ixgbevf", "8086d0000154C": "iavf", "8086d00001889": "iavf", "15B3d0000101E": "mlx5_core",
 		} {
 			expectEqual(t, "the two kernels' drivers of "+device, sh(t, aliases, device), driver+"\n"+driver)
+		}
+	})
+	t.Run("hardens each unit of ours, and most of all those that tenants' pods reach", func(t *testing.T) {
+		for unit := range strings.FieldsSeq(sh(t, "cd /usr/lib/systemd/system; echo fastiov-*.service")) {
+			most := cmp.Or(map[string]int{"fastiov-node.service": 30, "fastiov-metrics.service": 30}[unit], 70)
+			t.Log(sh(t, "systemd-analyze security --threshold %d %s | tail -1", most, unit))
 		}
 	})
 	t.Run("offers guests no vsock port", func(t *testing.T) {
