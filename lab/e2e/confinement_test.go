@@ -66,7 +66,9 @@ func TestAPodsQEMUIsConfinedAndCanOpenNothingOfAnotherPods(t *testing.T) {
 
 	t.Run("its user can't open another pod's memory or device, even outside the jail", func(t *testing.T) {
 		asUser := fmt.Sprintf("setpriv --reuid %d --regid %[1]d --clear-groups", user)
-		linkTo := func(pid int, target string) string { return sh(t, "find /proc/%d/fd -lname '%s' -print -quit", pid, target) }
+		linkTo := func(pid int, target string) string {
+			return sh(t, "find /proc/%d/fd -lname '%s' -print -quit", pid, target)
+		}
 		sh(t, "%s sh -c ': <>%s'", asUser, linkTo(qemu, "/memfd:guest*"))
 		for _, path := range []string{
 			linkTo(neighbour, "/memfd:guest*"), fmt.Sprintf("/proc/%d/mem", neighbour), groupOf(1), fmt.Sprintf("/proc/%d/root%s", neighbour, groupOf(1)),

@@ -21,7 +21,9 @@ func (j *Jail) enterRoot() error {
 		// Or the unmount below would reach the mounts that these are copies of.
 		func() error { return unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, "") },
 		func() error { return unix.Mount("jail", site, "tmpfs", inert, "mode=755") },
-		func() error { return mount("proc", "/proc", "proc", inert|unix.MS_NODEV, "subset=pid,hidepid=invisible") },
+		func() error {
+			return mount("proc", "/proc", "proc", inert|unix.MS_NODEV, "subset=pid,hidepid=invisible")
+		},
 		func() error { return mount(j.Folder, j.Folder, "", unix.MS_BIND|unix.MS_REC, "") },
 		j.makeDevices,
 		j.makeLinks,

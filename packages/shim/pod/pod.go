@@ -27,11 +27,11 @@ var errSilence = errors.New("the guest did not answer")
 
 // Pod is a guest whose agent answers. Its network may still be on its way.
 type Pod struct {
-	ID       string
+	ID        string
 	LogFolder string
-	Share    *share.Share
-	Timeline timeline.Record
-	Group    *vmm.Group
+	Share     *share.Share
+	Timeline  timeline.Record
+	Group     *vmm.Group
 	// Gone is closed once the pod has ended, and its processes and memory are gone.
 	Gone chan struct{}
 

@@ -8,7 +8,7 @@ import "fmt"
 // Config is a pod's configuration.
 type Config struct {
 	Name, Namespace, Hostname string
-	LogFolder string
+	LogFolder                 string
 	// DNS is nil if the pod leaves it to the node.
 	DNS          *DNS
 	CgroupParent string
@@ -26,7 +26,7 @@ type DNS struct{ Servers, Searches, Options []string }
 
 // The numbers in the CRI's api.proto, a line for each message.
 const (
-	metadataField, hostnameField, logField, dnsField, linuxField = 1, 2, 3, 4, 8
+	metadataField, hostnameField, logField, dnsField, linuxField   = 1, 2, 3, 4, 8
 	nameField, namespaceField                                      = 1, 3
 	serversField, searchesField, optionsField                      = 1, 2, 3
 	cgroupParentField, securityField, sysctlsField, resourcesField = 1, 2, 3, 5

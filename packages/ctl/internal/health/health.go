@@ -42,7 +42,7 @@ type Evidence struct {
 	Installed     bool
 	Encryption    encryption.State
 	EncryptionErr error
-	StateFull bool
+	StateFull     bool
 }
 
 // Checks returns the verdicts, causes before their effects.

@@ -81,7 +81,7 @@ func (d *Daemon) admit(in nodeapi.AdmitRequest, shim process.ID) (nodeapi.Grant,
 	}
 	return nodeapi.Grant{
 		MemoryBytes: g.MemoryBytes, VCPUs: g.VCPUs, NUMANode: g.NUMANode, Devices: devices,
-		FastPath:     d.opts.Config.FastPath, CoreScheduling: d.opts.Config.Guest.CoreScheduling,
+		FastPath: d.opts.Config.FastPath, CoreScheduling: d.opts.Config.Guest.CoreScheduling,
 		StartTimeout: d.opts.Config.Timeouts.Start, CallTimeout: d.opts.Config.Timeouts.Call, HangTimeout: d.opts.Config.Timeouts.Hang,
 	}, nil
 }
