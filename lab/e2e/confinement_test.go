@@ -48,6 +48,7 @@ func TestAPodsQEMUIsConfinedAndCanOpenNothingOfAnotherPods(t *testing.T) {
 			expectEqual(t, field, statusOf(t, qemu, field), want)
 		}
 		expectOwnNamespaces(t, qemu, "mnt", "net", "ipc", "uts")
+		expectEqual(t, "its limit on threads", number(t, "cat /sys/fs/cgroup/fastiov/fastiov-%s/pids.max", pods[0].SandboxID), 1024)
 	})
 
 	t.Run("its root has its own VF and no file of the node's", func(t *testing.T) {

@@ -18,7 +18,7 @@ func TestAContainerThatFillsTheStatePartitionLeavesTheNodeManageable(t *testing.
 			freshNode(t, usual)
 			bystander, pod := startPods(t, 1, 64, "echo ready")[0], runPod(t, object{"log_directory": logs})
 			// An emulated guest would take an hour over the whole disk.
-			sh(t, "fallocate -l $(($(stat -f -c '%%a * %%S' /) - (32 << 20))) /var/tmp/filler")
+			sh(t, "fallocate -l $(($(stat -f -c '%%a * %%S' /) - (48 << 20))) /var/tmp/filler")
 			defer sh(t, "rm -rf /var/tmp/filler %s", logs)
 			exitOf(t, pod.run(t, flood))
 

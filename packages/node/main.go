@@ -17,6 +17,7 @@ import (
 	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/template"
 	"fastiov/packages/internal/timeline"
+	"fastiov/packages/internal/vmm"
 	"fastiov/packages/node/internal/daemon"
 	"fastiov/packages/node/internal/firewall"
 	"fastiov/packages/node/internal/prepare"
@@ -87,7 +88,7 @@ func serve(ctx context.Context, node prepare.Node) error {
 		return errors.New("systemd passed no socket: use `systemctl start fastiov-node`")
 	}
 	d, err := daemon.New(daemon.Options{
-		Config: node.Config, Host: node.Host, Store: node.Store, Firewall: &firewall.Pods{},
+		Config: node.Config, Host: node.Host, Store: node.Store, Firewall: &firewall.Pods{}, EndGuest: endGuest,
 		Timelines: timeline.Folder, CPUs: runtime.NumCPU(),
 	})
 	if err != nil {
@@ -96,4 +97,12 @@ func serve(ctx context.Context, node prepare.Node) error {
 	defer d.Close()
 	d.Serve(ctx, listeners[0])
 	return nil
+}
+
+func endGuest(ctx context.Context, cgroupParent, sandboxID string) error {
+	path, err := vmm.GroupPath(cgroupParent, sandboxID)
+	if err != nil {
+		return err
+	}
+	return (&vmm.Group{Path: path}).Destroy(ctx)
 }

@@ -59,7 +59,9 @@ func breakStart(ctx context.Context, runtime cri.RuntimeServiceClient, stage, vi
 		outcome, err = checkReportedDead(ctx, runtime, sample.SandboxID, failure, victim)
 	default:
 		if failure == nil {
-			outcome, _, err = logs.await(ctx, log, 0, time.Now(), func() error { return checkAlive(ctx, runtime, &sample) })
+			outcome, _, err = logs.await(ctx, log, 0, time.Now(), func() error {
+				return persist(ctx, func() error { return checkAlive(ctx, runtime, &sample) })
+			})
 		}
 	}
 	if err != nil {

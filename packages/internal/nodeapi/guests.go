@@ -27,6 +27,8 @@ type AdmitRequest struct {
 	ShimPID     int    `json:"shim_pid"`
 	MemoryLimit int64  `json:"memory_limit"`
 	MilliCPUs   int64  `json:"milli_cpus"`
+	// CgroupParent lets the daemon end the guest of a shim that has died.
+	CgroupParent string `json:"cgroup_parent"`
 }
 
 // Grant is all that a shim needs to know to start a guest.

@@ -67,6 +67,9 @@ func (g *Group) Create(memoryBytes int64) error {
 			_ = os.WriteFile(filepath.Join(g.Path, "../cgroup.subtree_control"), []byte("+"+controller), 0)
 		}
 	}
+	// Far more than any guest needs, so that a QEMU that its tenant has taken over can't use up the node's.
+	const mostThreads = "1024"
+	_ = os.WriteFile(filepath.Join(g.Path, "pids.max"), []byte(mostThreads), 0)
 	return err
 }
 

@@ -15,6 +15,9 @@ import (
 // longestComplaint is how much of the agent's error is passed on, in bytes.
 const longestComplaint = 1024
 
+// moment is how long the end of a process may take to be seen.
+const moment = 2 * time.Second
+
 // Call asks the agent, within the node's timeout for calls.
 func Call[Request, Reply any](ctx context.Context, p *Pod, method rpc.Method[Request, Reply], in Request) (Reply, error) {
 	ctx, cancel := p.bound(ctx, p.grant.CallTimeout)
@@ -67,8 +70,7 @@ func (p *Pod) explain(ctx context.Context, err error) error {
 	if err == nil || errors.Is(err, rpc.ErrTooLarge) {
 		return err
 	}
-	// A dying QEMU drops its connections a moment before its end is known.
-	const moment = 2 * time.Second
+	// A dying QEMU drops its connections before its end is known.
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)

@@ -33,7 +33,7 @@ func Check(config *podconfig.Config) error {
 func admitRequest(id string, config *podconfig.Config) nodeapi.AdmitRequest {
 	request := nodeapi.AdmitRequest{
 		SandboxID: id, Name: config.Name, Namespace: config.Namespace,
-		ShimPID: os.Getpid(), MemoryLimit: max(config.MemoryLimit, 0),
+		ShimPID: os.Getpid(), MemoryLimit: max(config.MemoryLimit, 0), CgroupParent: config.CgroupParent,
 	}
 	if config.CPUQuota > 0 {
 		const defaultPeriod = 100_000

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"fastiov/packages/internal/agentapi"
 	"fastiov/packages/internal/nodeapi"
@@ -62,7 +63,7 @@ func (p *Pod) bootMachine(ctx context.Context, networkNamespace string) error {
 	}
 	err = p.machine.WaitRunning(ctx)
 	if endLaunch(); err != nil {
-		return fmt.Errorf("stage vmm: %w", err)
+		return fmt.Errorf("stage vmm: %w", p.rootCause(err))
 	}
 	return p.stage("boot", func() error { return p.awaitAgent(ctx) })
 }
@@ -89,12 +90,10 @@ func (p *Pod) awaitAgent(ctx context.Context) (err error) {
 	if err == nil {
 		return nil
 	}
-	if cause := p.Cause(); cause != nil {
-		err = cause
-	} else if ctx.Err() != nil {
+	if err = p.rootCause(err); p.Cause() == nil && ctx.Err() != nil {
 		err = fmt.Errorf("%w; its console ends with %q", context.Cause(ctx), p.machine.Console)
 	}
-	if errors.Is(err, errSilence) || p.machine.EndedByItself() {
+	if errors.Is(err, errSilence) || errors.As(err, new(machineFailure)) && p.machine.EndedByItself() {
 		return p.blameTemplate(err)
 	}
 	return err
@@ -119,6 +118,34 @@ func (p *Pod) watch(fileServer *vmm.Process) {
 		}
 		<-p.machine.Exited
 	case <-p.machine.Exited:
+		// QEMU quits if it loses its file server, and its end may be seen first.
+		if p.machine.EndedByItself() && wasKilled(fileServer) {
+			p.end(fileServer.Failure())
+			return
+		}
 	}
-	p.end(p.machine.Failure())
+	p.end(machineFailure{p.machine.Failure()})
+}
+
+// machineFailure is an end of QEMU that no other process caused.
+type machineFailure struct{ error }
+
+// wasKilled waits a moment for a process that should be ending.
+func wasKilled(process *vmm.Process) bool {
+	select {
+	case <-process.Exited:
+		return !process.EndedByItself()
+	case <-time.After(moment):
+		return false
+	}
+}
+
+// rootCause replaces the failure of a command to a QEMU that has ended by what watch finds.
+func (p *Pod) rootCause(err error) error {
+	select {
+	case <-p.machine.Exited:
+		<-p.life.Done()
+	default:
+	}
+	return cmp.Or(p.Cause(), err)
 }

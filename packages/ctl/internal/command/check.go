@@ -42,7 +42,7 @@ func (n Node) evidence(ctx context.Context) health.Evidence {
 	evidence.Config, evidence.ConfigErr = config.InForce(n.ConfigPath, n.LastGoodPath)
 	evidence.HostApplied, evidence.AwaitsURL = n.System.Applied(), n.awaitedURL() != ""
 	evidence.PortsErr = n.System.CheckPorts(evidence.Config.Host.Management)
-	evidence.StateFull = room.IsFull(n.System.Root + "/")
+	evidence.StateFull = room.IsShort(n.System.Root + "/")
 	evidence.Installed = install.Installed(n.System.Root)
 	evidence.Encryption, evidence.EncryptionErr = n.encryption().State()
 	evidence.Node, evidence.DaemonErr = n.describe(ctx)

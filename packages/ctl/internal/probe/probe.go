@@ -9,12 +9,11 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"fastiov/packages/ctl/internal/testpod"
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/room"
 )
 
 // These keep a probe from running on a node that may well be sound.
@@ -60,8 +59,7 @@ func (n Node) Run(ctx context.Context, withVF bool, begin func()) error {
 	if err := runtime.Clear(ctx, testpod.AnyVF, testpod.Offline); failure == nil && err != nil {
 		return fmt.Errorf("its probe pod could not be removed: %w", err)
 	}
-	var disk unix.Statfs_t
-	if failure != nil && unix.Statfs("/var/lib/containerd", &disk) == nil && int64(disk.Bfree)*disk.Bsize < 32<<20 {
+	if failure != nil && room.IsShort("/var/lib/containerd") {
 		return ErrFull
 	}
 	// The link may have gone meanwhile, or another pod may have come first.

@@ -36,6 +36,8 @@ type Options struct {
 	Host     device.Host
 	Store    state.Store
 	Firewall Firewall
+	// EndGuest kills what is left of a sandbox's processes.
+	EndGuest func(ctx context.Context, cgroupParent, sandboxID string) error
 	// Timelines is the folder of the sandboxes' timelines.
 	Timelines string
 	// CPUs is the most vCPUs that a pod's limit can get it. It also sets how many pods start at once.

@@ -65,7 +65,7 @@ func (d *Daemon) admit(in nodeapi.AdmitRequest, shim process.ID) (nodeapi.Grant,
 		return nodeapi.Grant{}, rpc.Errorf(nodeapi.CodeExists, "sandbox %s already has a guest, under the shim with pid %d", in.SandboxID, g.Shim.PID)
 	}
 	if g == nil {
-		record := state.Guest{SandboxID: in.SandboxID, Name: in.Name, Namespace: in.Namespace, Shim: shim}
+		record := state.Guest{SandboxID: in.SandboxID, Name: in.Name, Namespace: in.Namespace, Shim: shim, CgroupParent: in.CgroupParent}
 		var err error
 		if record.MemoryBytes, record.VCPUs, err = d.size(in); err != nil {
 			return nodeapi.Grant{}, err
@@ -144,6 +144,12 @@ func (d *Daemon) watch(g *guest, id process.ID, exited *bool) {
 	d.background.Go(func() {
 		if id.Wait(g.watching) != nil {
 			return
+		}
+		if exited == &g.shimExited {
+			// containerd gives its own clean-up a few seconds at most, and then forgets the guest.
+			if err := d.opts.EndGuest(g.watching, g.CgroupParent, g.SandboxID); g.watching.Err() == nil {
+				logFailure("ending the guest of a shim that has died", err)
+			}
 		}
 		d.mu.Lock()
 		defer d.mu.Unlock()

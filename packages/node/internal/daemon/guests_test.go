@@ -112,6 +112,22 @@ func TestMemoryReturnsWhenTheShimAndTheVMMHaveBothDied(t *testing.T) {
 	r.until("nothing is left", func() bool { return r.Describe().Sandboxes == nil && r.files() == nil })
 }
 
+func TestTheGuestOfAShimThatDiesIsEndedAndNoOther(t *testing.T) {
+	r := newRig(t, 2)
+	pods := map[string]pod{"orphan": r.start("orphan"), "other": r.start("other")}
+	r.restart(func(opts *Options) {
+		opts.EndGuest = func(_ context.Context, _, sandbox string) error {
+			pods[sandbox].killVMM()
+			return nil
+		}
+	})
+	pods["orphan"].killShim()
+	r.until("only the other pod is left", func() bool {
+		left := r.Describe().Pods
+		return len(left) == 1 && left[0].SandboxID == "other"
+	})
+}
+
 func TestACallUnderWayIsAnsweredBeforeTheDaemonStops(t *testing.T) {
 	r := newRig(t, 1)
 	listener, err := net.Listen("unix", filepath.Join(t.TempDir(), "s"))

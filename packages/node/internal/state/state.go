@@ -33,14 +33,15 @@ type Lease struct {
 
 // Guest is one sandbox's booking of memory.
 type Guest struct {
-	SandboxID   string     `json:"sandbox_id"`
-	Name        string     `json:"name"`
-	Namespace   string     `json:"namespace"`
-	MemoryBytes int64      `json:"memory_bytes"`
-	VCPUs       int        `json:"vcpus"`
-	NUMANode    int        `json:"numa_node"`
-	Shim        process.ID `json:"shim"`
-	VMM         process.ID `json:"vmm"`
+	SandboxID    string     `json:"sandbox_id"`
+	Name         string     `json:"name"`
+	Namespace    string     `json:"namespace"`
+	MemoryBytes  int64      `json:"memory_bytes"`
+	VCPUs        int        `json:"vcpus"`
+	NUMANode     int        `json:"numa_node"`
+	Shim         process.ID `json:"shim"`
+	VMM          process.ID `json:"vmm"`
+	CgroupParent string     `json:"cgroup_parent"`
 	// Launched tells a VMM that was gone before it could be identified from one that is yet to start.
 	Launched bool `json:"launched"`
 	Left     bool `json:"left"`
