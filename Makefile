@@ -2,7 +2,7 @@
 # Each target enters it once, so that sudo asks at the start and never an hour in.
 in_root := build/enter
 
-.PHONY: help run test lint unit e2e fuzz openqa bench image lab upgrade root
+.PHONY: help run test lint unit kernel e2e fuzz openqa bench image lab upgrade root
 .DEFAULT_GOAL := image
 .NOTPARALLEL:
 
@@ -12,14 +12,17 @@ help: ## List the targets
 run: root ## Boot a lab node, start 7 pods with VFs, show their traffic and timeline, and shut down
 	@$(in_root) sh -c 'build/outputs lab && exec out/bin/demo'
 
-test: root ## Run the linters, the unit tests, the end-to-end tests and the openQA scenarios "boot" and "update"
-	@$(in_root) build/test lint unit e2e openqa
+test: root ## Run the linters, the unit tests, the kernel's, the end-to-end tests and the openQA scenarios "boot" and "update"
+	@$(in_root) build/test lint unit kernel e2e openqa
 
 lint: root ## Run the linters
 	@$(in_root) build/test lint
 
 unit: root ## Run the unit tests
 	@$(in_root) build/test unit
+
+kernel: root ## Run fastiovd's tests on a kernel with KASAN and lockdep
+	@$(in_root) build/test kernel
 
 e2e: root ## Run the end-to-end tests, or with RUN=pattern some of them
 	@$(in_root) env RUN="$$RUN" build/test e2e

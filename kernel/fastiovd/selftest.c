@@ -6,11 +6,15 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <glob.h>
+#include <linux/mempolicy.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -209,6 +213,66 @@ static void a_page_taken_from_the_worker_is_zero_and_stays_its_new_owners(void)
 	}
 }
 
+/* Says whether the page went to the other of two nodes. */
+static bool migrate(char *page)
+{
+	int from, to, now;
+
+	expect(!syscall(SYS_move_pages, 0, 1, &page, NULL, &from, 0));
+	to = !from;
+	return !syscall(SYS_move_pages, 0, 1, &page, &to, &now, MPOL_MF_MOVE) && now == to;
+}
+
+/* The page that it moves to leaves the pool marked, and nobody asks to clear it. */
+static void both_pages_of_a_migration_come_back_dirty(void)
+{
+	char *memory = by_fault(1);
+
+	memset(memory, MARKER, HUGE_SIZE);
+	expect(migrate(memory) && holds_only(memory, 1, (char)MARKER));
+	soil_and_free(memory, 1);
+	expect_whole_pool(by_fault, POOL - 2, 2);
+}
+
+static void disturb_pool_until_parent_ends(void)
+{
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	for (unsigned int round = 0; ; round++) {
+		set(HUGETLB "nr_hugepages", POOL / 2 + round * 5 % POOL);
+		if (round % 3 == 0)
+			set(CONTROLS "forget", 1);
+		set(CONTROLS "paused", round % 7 == 6);
+		usleep(round % 5 * 3000);
+	}
+}
+
+static void pages_are_zero_and_stay_their_owners_while_the_pool_is_resized(void)
+{
+	long zeroed = count("zeroed_idle"), skipped = count("clears_skipped");
+	pid_t disturber = fork();
+
+	if (!disturber)
+		disturb_pool_until_parent_ends();
+	/* It goes on until the worker has had its part. */
+	for (int round = 0; round < 64 || count("zeroed_idle") < zeroed + 64 ||
+			    count("clears_skipped") < skipped + 16; round++) {
+		char *memory = round % 2 ? by_fault(2) : by_fallocate(2);
+
+		expect(holds_only(memory, 2, 0));
+		memset(memory, MARKER, 2 * HUGE_SIZE);
+		/* With one node, or no page free on the other, it stays. */
+		migrate(memory);
+		usleep(5000);
+		expect(holds_only(memory, 2, (char)MARKER));
+		expect(!munmap(memory, 2 * HUGE_SIZE));
+	}
+	expect(!kill(disturber, SIGKILL) && wait(NULL) == disturber);
+	set(HUGETLB "nr_hugepages", POOL);
+	set(CONTROLS "paused", 0);
+	wait_until_known_zero(POOL);
+	expect_whole_pool(by_fault, POOL, 0);
+}
+
 /* A test starts with every page marked, and the worker paused. */
 static bool passes(void (*test)(void))
 {
@@ -216,6 +280,8 @@ static bool passes(void (*test)(void))
 
 	if (!fork()) {
 		alarm(PATIENCE_S);
+		/* From nothing, so that the nodes get equal shares. */
+		set(HUGETLB "nr_hugepages", 0);
 		set(HUGETLB "nr_hugepages", POOL);
 		set(CONTROLS "paused", 0);
 		wait_until_known_zero(POOL);
@@ -226,11 +292,13 @@ static bool passes(void (*test)(void))
 	return wait(&status) > 0 && status == 0;
 }
 
-#define TEST(function) { #function, function }
+#define TEST(function) { #function, function, false }
+#define TWO_NODE_TEST(function) { #function, function, true }
 
 static const struct {
 	const char *name;
 	void (*run)(void);
+	bool needs_two_nodes;
 } tests[] = {
 	TEST(a_fault_skips_the_clearing_of_a_page_zeroed_in_idle_time),
 	TEST(fallocate_skips_the_clearing_of_a_page_zeroed_in_idle_time),
@@ -241,15 +309,19 @@ static const struct {
 	TEST(a_page_that_left_the_pool_comes_back_unmarked),
 	TEST(forgetting_drops_every_mark),
 	TEST(a_page_taken_from_the_worker_is_zero_and_stays_its_new_owners),
+	TEST(pages_are_zero_and_stay_their_owners_while_the_pool_is_resized),
+	/* These come last, and a machine with one node ends before them. */
+	TWO_NODE_TEST(both_pages_of_a_migration_come_back_dirty),
 	{}
 };
 
 int main(void)
 {
+	bool two_nodes = !access(CONTROLS "node1", F_OK);
 	int failures = 0, i;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
-	for (i = 0; tests[i].name; i++) {
+	for (i = 0; tests[i].name && (two_nodes || !tests[i].needs_two_nodes); i++) {
 		bool passed = passes(tests[i].run);
 
 		printf("%s %d %s\n", passed ? "ok" : "not ok", i + 1, tests[i].name);
