@@ -51,8 +51,8 @@ func TestTheImage(t *testing.T) {
 		}
 	})
 	t.Run("hardens each unit of ours, and most of all those that tenants' pods reach", func(t *testing.T) {
-		for unit := range strings.FieldsSeq(sh(t, "cd /usr/lib/systemd/system; echo fastiov-*.service")) {
-			most := cmp.Or(map[string]int{"fastiov-node.service": 30, "fastiov-metrics.service": 30}[unit], 70)
+		for unit := range strings.FieldsSeq(sh(t, "cd /usr/lib/systemd/system; echo fastiov-*.service ssh-host-key.service")) {
+			most := cmp.Or(map[string]int{"fastiov-node.service": 30, "fastiov-metrics.service": 30}[unit], 60)
 			t.Log(sh(t, "systemd-analyze security --threshold %d %s | tail -1", most, unit))
 		}
 	})
