@@ -107,7 +107,7 @@ func (d *Daemon) Launched(_ context.Context, in nodeapi.LaunchedRequest) error {
 		return rpc.Errorf(nodeapi.CodeExists, "sandbox %s already has the VMM with pid %d", in.SandboxID, g.VMM.PID)
 	}
 	g.VMM, g.Launched = vmm, true
-	d.watch(g, vmm, &g.vmmExited)
+	d.watchVMM(g)
 	return d.opts.Store.Guests.Put(g.SandboxID, g.Guest)
 }
 
@@ -133,29 +133,41 @@ func (d *Daemon) adopt(record state.Guest) *guest {
 	g := &guest{Guest: record}
 	g.watching, g.unwatch = context.WithCancel(d.life)
 	d.guests[g.SandboxID] = g
-	d.watch(g, g.Shim, &g.shimExited)
+	d.watchShim(g)
 	if g.Launched {
-		d.watch(g, g.VMM, &g.vmmExited)
+		d.watchVMM(g)
 	}
 	return g
 }
 
-func (d *Daemon) watch(g *guest, id process.ID, exited *bool) {
+func (d *Daemon) watchShim(g *guest) {
 	d.background.Go(func() {
-		if id.Wait(g.watching) != nil {
+		if g.Shim.Wait(g.watching) != nil {
 			return
 		}
-		if exited == &g.shimExited {
-			// containerd gives its own clean-up a few seconds at most, and then forgets the guest.
-			if err := d.opts.EndGuest(g.watching, g.CgroupParent, g.SandboxID); g.watching.Err() == nil {
-				logFailure("ending the guest of a shim that has died", err)
-			}
+		// containerd gives its own clean-up a few seconds at most, and then forgets the guest.
+		if err := d.opts.EndGuest(g.watching, g.CgroupParent, g.SandboxID); g.watching.Err() == nil {
+			logFailure("ending the guest of a shim that has died", err)
 		}
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		*exited = true
-		d.settle(g)
+		d.noteExit(g, &g.shimExited)
 	})
+}
+
+func (d *Daemon) watchVMM(g *guest) {
+	vmm := g.VMM
+	d.background.Go(func() {
+		if vmm.Wait(g.watching) == nil {
+			d.noteExit(g, &g.vmmExited)
+		}
+	})
+}
+
+// noteExit alone is called without mu.
+func (d *Daemon) noteExit(g *guest, exited *bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	*exited = true
+	d.settle(g)
 }
 
 // settle returns a guest's memory if neither its shim nor its VMM can have it any more.
