@@ -29,6 +29,19 @@ func TestAMACAndAVLANReachThePFAndGoWithThePod(t *testing.T) {
 	expectEqual(t, "the PF's settings afterwards", pfView(t), before)
 }
 
+func TestAVFIsCheckedForSpoofingAndNotTrustedUnlessItsNetworkSaysSo(t *testing.T) {
+	freshNode(t, usual)
+	guarded := func() int { return strings.Count(pfView(t), "spoof checking on, link-state auto, trust off") }
+	startPods(t, 1, 64, "echo ready")
+	expectEqual(t, "guarded VFs, of which one is in use", guarded(), vfsOfOnePF)
+
+	useNetwork(t, object{"spoofchk": "off", "trust": "on"})
+	startPods(t, 1, 64, "echo ready")
+	expectText(t, pfView(t), "spoof checking off, link-state auto, trust on")
+	must(t, host.RemovePods(bounded(t)))
+	expectEqual(t, "guarded VFs afterwards", guarded(), vfsOfOnePF)
+}
+
 func TestThePFRefusesNothingDuringAStartAndRefusesAnotherMACLater(t *testing.T) {
 	freshNode(t, usual)
 	refusals := func() int { return number(t, "dmesg | grep -c 'VF [0-9]* .*administratively' || true") }
