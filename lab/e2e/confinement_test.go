@@ -25,6 +25,15 @@ func expectOwnNamespaces(t *testing.T, pid int, kinds ...string) {
 	}
 }
 
+// asUserOf begins a command that runs as a process's user, and outside its namespaces.
+func asUserOf(t *testing.T, pid int) string {
+	return fmt.Sprintf("setpriv --reuid %d --regid %[1]d --clear-groups", number(t, "stat -c %%u /proc/%d", pid))
+}
+
+func linkTo(t *testing.T, pid int, target string) string {
+	return sh(t, "find /proc/%d/fd -lname '%s' -print -quit", pid, target)
+}
+
 func TestAPodsQEMUIsConfinedAndCanOpenNothingOfAnotherPods(t *testing.T) {
 	freshNode(t, usual)
 	needTemplate(t, 64)
@@ -66,18 +75,23 @@ func TestAPodsQEMUIsConfinedAndCanOpenNothingOfAnotherPods(t *testing.T) {
 	})
 
 	t.Run("its user can't open another pod's memory or device, even outside the jail", func(t *testing.T) {
-		asUser := fmt.Sprintf("setpriv --reuid %d --regid %[1]d --clear-groups", user)
-		linkTo := func(pid int, target string) string {
-			return sh(t, "find /proc/%d/fd -lname '%s' -print -quit", pid, target)
-		}
-		sh(t, "%s sh -c ': <>%s'", asUser, linkTo(qemu, "/memfd:guest*"))
+		asUser := asUserOf(t, qemu)
+		sh(t, "%s sh -c ': <>%s'", asUser, linkTo(t, qemu, "/memfd:guest*"))
 		for _, path := range []string{
-			linkTo(neighbour, "/memfd:guest*"), fmt.Sprintf("/proc/%d/mem", neighbour), groupOf(1), fmt.Sprintf("/proc/%d/root%s", neighbour, groupOf(1)),
-			linkTo(qemu, "*/templates/*"), "/run/fastiov/node.sock",
+			linkTo(t, neighbour, "/memfd:guest*"), fmt.Sprintf("/proc/%d/mem", neighbour), groupOf(1), fmt.Sprintf("/proc/%d/root%s", neighbour, groupOf(1)),
+			linkTo(t, qemu, "*/templates/*"), "/run/fastiov/node.sock",
 		} {
 			expectText(t, refusal(t, "%s sh -c ': <>%s'", asUser, path), "Permission denied")
 		}
 	})
+}
+
+func TestControlAQEMUWithNoJailCanOpenAnotherPodsMemory(t *testing.T) {
+	freshNode(t, node.Settings{Unconfined: true})
+	pods := startPods(t, 2, 64, node.PingPeer)
+	qemu, neighbour := guestOf(t, pods[0].SandboxID).VMMPID, guestOf(t, pods[1].SandboxID).VMMPID
+	sh(t, "%s sh -c ': <>/proc/%d/mem <>%s'", asUserOf(t, qemu), neighbour, linkTo(t, neighbour, "/memfd:guest*"))
+	expectEqual(t, "seccomp filters", statusOf(t, qemu, "Seccomp_filters"), "1")
 }
 
 func TestAPodsFileServerIsConfinedToItsShare(t *testing.T) {

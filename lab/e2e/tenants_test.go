@@ -55,8 +55,8 @@ func TestATenantReceivesOnlyItsOwnVLAN(t *testing.T) {
 }
 
 func TestTheReleaseHasNoneOfTheLabsSwitches(t *testing.T) {
-	const search = `find %s -xdev \( -name labtool -o -name fastiov-lab -o -name 'skip_zeroing*' -o -name 'shared_device_set*' -o -name 'no_vectors*' \) | wc -l`
-	expectEqual(t, "with the lab's extension", number(t, search, "/usr"), 6)
+	const search = `find %s -xdev \( -name labtool -o -name fastiov-lab -o -name 'skip_zeroing*' -o -name 'shared_device_set*' -o -name 'no_vectors*' -o -name 'unconfined*' \) | wc -l`
+	expectEqual(t, "with the lab's extension", number(t, search, "/usr"), 7)
 	folder := sh(t, "folder=$(mktemp -d); mount --read-only /dev/mapper/usr $folder; echo $folder")
 	defer sh(t, "umount %s; rmdir %[1]s", folder)
 	expectEqual(t, "in the release's own /usr", number(t, search, folder), 0)

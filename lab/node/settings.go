@@ -22,6 +22,8 @@ type Settings struct {
 	NoTemplates, WholeMap bool
 	// ResetAtOpen has a start wait for its VF's reset, as an unpatched kernel does.
 	ResetAtOpen bool
+	// Unconfined has pods served by the lab's build of the shim, which gives QEMU no jail.
+	Unconfined bool
 	// HugePages is the size of the guests' pool, or empty to leave it.
 	HugePages string
 }
@@ -56,8 +58,11 @@ func (n Node) Apply(ctx context.Context, settings Settings) error {
 			cd /sys/bus/pci/drivers/vfio-pci
 			for vf in *:*; do echo $vf >unbind; echo $vf >bind; done
 		fi
+		shim=/usr/lib/fastiov/containerd-shim-fastiov-v2
+		! mountpoint --quiet $shim || umount --lazy $shim
+		! %t || mount --bind /usr/lib/fastiov-lab/unconfined-shim $shim
 		systemctl reset-failed 'fastiov-*'
-		systemctl restart fastiov-pools fastiov-node`, settings.SharedDeviceSet)
+		systemctl restart fastiov-pools fastiov-node`, settings.SharedDeviceSet, settings.Unconfined)
 	_, err = n.Run(ctx, script, bytes.NewReader(config))
 	return err
 }

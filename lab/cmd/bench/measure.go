@@ -90,7 +90,7 @@ func (b *bench) warmUp(ctx context.Context, wanted []trial) (trials []trial, _ e
 		case room < t.Pods:
 			return nil, fmt.Errorf("the node has VFs and huge pages for %d pods of %d MiB, and needs them for %d", room, t.MemoryMiB, t.Pods)
 		case variants[t.Variant].needsLab() && !b.isLab:
-			fmt.Printf("Leaving out %s, which needs the lab's kernel modules\n", t.Variant)
+			fmt.Printf("Leaving out %s, which needs the lab's extension\n", t.Variant)
 			continue
 		}
 		if trials = append(trials, t); slices.Contains(sizes, t.MemoryMiB) {

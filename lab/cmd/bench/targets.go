@@ -52,6 +52,7 @@ var targets = []target{
 	{experiment: "dirty", figure: meanFull, load: touchDirty, baseline: "stock", most: 1},
 	{experiment: "churn", figure: meanReady, load: usualChurn, baseline: "stock", most: 0.70},
 	{experiment: "quick", figure: meanReady, load: halfBurst, baseline: "vanilla", most: 0.60},
+	{experiment: "confinement", figure: meanReady, load: halfBurst, baseline: "unconfined", most: 1.03},
 	{experiment: "memory", figure: meanReady, load: ofSize(2048, clean), otherLoad: ofSize(512, clean), most: 1.10},
 	{experiment: "memory", figure: meanReady, load: ofSize(2048, dirty), otherLoad: ofSize(512, dirty), most: 1.20},
 	{experiment: "scale", figure: lastReady, load: fullNode, baseline: "no-net", most: 1.15},

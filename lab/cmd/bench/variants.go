@@ -32,10 +32,11 @@ var variants = map[string]variant{
 	"whole-map":   {settings: node.Settings{WholeMap: true}},
 	"no-template": {settings: node.Settings{NoTemplates: true}},
 	"open-reset":  {settings: node.Settings{ResetAtOpen: true}},
+	"unconfined":  {settings: node.Settings{Unconfined: true}},
 	"prezero-10":  {settings: vanilla, prezeroed: 10},
 	"prezero-50":  {settings: vanilla, prezeroed: 50},
 	"prezero-100": {settings: vanilla, prezeroed: 100},
 }
 
-// needsLab is true of a variant that takes a kernel module that no release has.
-func (v variant) needsLab() bool { return v.settings.SharedDeviceSet || v.rebind }
+// needsLab is true of a variant that takes a kernel module or a shim that no release has.
+func (v variant) needsLab() bool { return v.settings.SharedDeviceSet || v.settings.Unconfined || v.rebind }

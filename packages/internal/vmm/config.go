@@ -165,3 +165,5 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 	}
 	return append(arguments, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none")
 }
+
+func sysfsFolder(address string) string { return "/sys/bus/pci/devices/" + address }

@@ -1,3 +1,5 @@
+//go:build !unconfined
+
 package vmm
 
 import (
@@ -7,12 +9,6 @@ import (
 
 	"fastiov/packages/internal/jail"
 )
-
-// A guest's vsock address is also the id of its QEMU's user, since the kernel keeps each address to one guest.
-// systemd, subordinate ranges and the reserved vsock ports all leave these numbers alone.
-const firstGuestID, guestIDs = 0x7000_0000, 0x0ffe_0000
-
-func sysfsFolder(address string) string { return "/sys/bus/pci/devices/" + address }
 
 // jail leaves QEMU its own files, KVM, and the IOMMU groups of its devices.
 func (c Config) jail(user uint32) (*jail.Jail, error) {

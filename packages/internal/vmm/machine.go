@@ -125,6 +125,10 @@ func (m *Machine) FoundUnreset(address string) bool {
 	return m.EndedByItself() && strings.Contains(m.output.String(), address+": the device was not reset")
 }
 
+// A guest's vsock address is also the id of its QEMU's user, since the kernel keeps each address to one guest.
+// systemd, subordinate ranges and the reserved vsock ports all leave these numbers alone.
+const firstGuestID, guestIDs = 0x7000_0000, 0x0ffe_0000
+
 // claimContextID picks an address at random, so that a late call never reaches another pod's guest.
 // It also numbers the port to which the guest reports, and QEMU's user.
 func claimContextID() (*os.File, uint32, error) {
