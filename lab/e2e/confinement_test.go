@@ -94,13 +94,18 @@ func TestControlAQEMUWithNoJailCanOpenAnotherPodsMemory(t *testing.T) {
 	expectEqual(t, "seccomp filters", statusOf(t, qemu, "Seccomp_filters"), "1")
 }
 
+// fileServerOf gives the virtiofsd that serves. The other only waits for it.
+func fileServerOf(t *testing.T, sandboxID string) int {
+	return number(t, "for pid in $(</sys/fs/cgroup/fastiov/fastiov-%s/cgroup.procs); do grep -qE '^NSpid:.*\\s1$' /proc/$pid/status && echo $pid; done; true", sandboxID)
+}
+
 func TestAPodsFileServerIsConfinedToItsShare(t *testing.T) {
 	freshNode(t, usual)
 	pod := startPods(t, 1, 64, "echo ready")[0]
-	// The first only waits for the one that serves.
-	server := number(t, "for pid in $(</sys/fs/cgroup/fastiov/fastiov-%s/cgroup.procs); do grep -qE '^NSpid:.*\\s1$' /proc/$pid/status && echo $pid; done; true", pod.SandboxID)
+	server := fileServerOf(t, pod.SandboxID)
 	expectOwnNamespaces(t, server, "mnt", "net", "pid")
 	expectEqual(t, "its root", sh(t, "ls /proc/%d/root", server), pod.ContainerID)
+	expectText(t, sh(t, "grep -F /%s/ /proc/%d/mountinfo | cut -d ' ' -f 6", pod.ContainerID, server), "nodev")
 	expectEqual(t, "seccomp", statusOf(t, server, "Seccomp"), "2")
 	const chownToSetuidAndSetfcap = "00000000800000db"
 	expectEqual(t, "capabilities", statusOf(t, server, "CapEff"), chownToSetuidAndSetfcap)

@@ -53,10 +53,29 @@ func (s *Share) AddRoot(container string, mounts []mount.Mount) (string, error) 
 	if err := os.MkdirAll(target, 0o755); err != nil {
 		return "", err
 	}
-	if err := mount.All(mounts, target); err != nil {
+	if err := s.mountWithoutDevices(mounts, target); err != nil {
 		return "", fmt.Errorf("mounting the container's root: %w", err)
 	}
 	return filepath.Join(agentapi.ShareFolder, container, agentapi.RootFolder), nil
+}
+
+// mountWithoutDevices keeps the file server from opening a device node that an image brings.
+// The mounts are made aside, since their copies in the view would not follow a later change.
+func (s *Share) mountWithoutDevices(mounts []mount.Mount, target string) error {
+	if len(mounts) == 0 {
+		return nil
+	}
+	aside, err := os.MkdirTemp(filepath.Dir(s.staging), "root")
+	if err != nil {
+		return err
+	}
+	if err = mount.All(mounts, aside); err == nil {
+		err = unix.MountSetattr(unix.AT_FDCWD, aside, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NODEV})
+	}
+	if err == nil {
+		err = unix.Mount(aside, target, "", unix.MS_MOVE, "")
+	}
+	return errors.Join(err, removeMount(aside))
 }
 
 // Remove unmounts all that only this container was given. It removes nothing but empty mount points.

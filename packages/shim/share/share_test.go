@@ -7,7 +7,10 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/containerd/containerd/v2/core/mount"
 	"golang.org/x/sys/unix"
+
+	"fastiov/packages/internal/agentapi"
 )
 
 func must(t *testing.T, err error) {
@@ -61,6 +64,24 @@ func TestAGuestCanWriteInItsVolumesAndNowhereElse(t *testing.T) {
 	expectEmpty(t, s)
 	_, err = os.Stat(filepath.Join(volume, "file"))
 	must(t, err)
+}
+
+func TestTheFileServerCannotOpenADeviceThatAnImageOrAVolumeBrings(t *testing.T) {
+	source, s := t.TempDir(), newShare(t)
+	must(t, unix.Mount("image", source, "tmpfs", 0, ""))
+	defer func() { must(t, unix.Unmount(source, 0)) }()
+	must(t, unix.Mknod(source+"/null", unix.S_IFCHR|0o666, int(unix.Mkdev(1, 3))))
+	must(t, os.WriteFile(source+"/null", nil, 0))
+
+	_, err := s.AddRoot("c", []mount.Mount{{Type: "bind", Source: source, Options: []string{"rbind"}}})
+	must(t, err)
+	for _, folder := range []string{filepath.Join(s.view, "c", agentapi.RootFolder), addVolume(t, s, "c", Volume{Source: source})} {
+		if _, err := os.ReadFile(folder + "/null"); !errors.Is(err, unix.EACCES) {
+			t.Errorf("%s: got %v", folder, err)
+		}
+	}
+	must(t, s.Remove("c"))
+	expectEmpty(t, s)
 }
 
 func TestContainersShareOneMountOfAVolumeUntilTheLastHasGone(t *testing.T) {
