@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -105,13 +104,13 @@ func TestAPodWhoseVFGetsNoInterruptVectorFailsAndTheErrorSaysWhy(t *testing.T) {
 func TestAPodWhoseProcessIsKilledIsReportedDeadAndTheOthersGoOn(t *testing.T) {
 	freshNode(t, usual)
 	pods := startPods(t, 4, 64, "echo ready")
-	fileServers := fmt.Sprintf("$(for pid in $(</sys/fs/cgroup/fastiov/fastiov-%s/cgroup.procs); do grep -qx qemu /proc/$pid/comm || echo $pid; done)", pods[2].SandboxID)
-	sh(t, "kill -KILL %d %d %s", guestOf(t, pods[0].SandboxID).VMMPID, guestOf(t, pods[1].SandboxID).ShimPID, fileServers)
+	sh(t, "kill -KILL %d %d %d", guestOf(t, pods[0].SandboxID).VMMPID, guestOf(t, pods[1].SandboxID).ShimPID, fileServerOf(t, pods[2].SandboxID))
 	for _, pod := range pods[:3] {
 		eventually(t, "SANDBOX_NOTREADY", "crictl inspectp -o go-template --template '{{.status.state}}' %s", pod.SandboxID)
 		expectText(t, exitOf(t, pod.ContainerID), " Error")
 	}
 	expectText(t, sh(t, "crictl inspectp %s", pods[0].SandboxID), "qemu ended with signal: killed")
+	expectText(t, sh(t, "crictl inspectp %s", pods[2].SandboxID), "virtiofsd ended", "signal 9")
 	expectText(t, execIn(t, pods[3].ContainerID, node.PingPeer), "bytes from 198.18.0.1")
 }
 

@@ -129,7 +129,9 @@ func (p *Process) Succeeded() bool { return p.command.ProcessState.Success() }
 func (p *Process) EndedByItself() bool {
 	select {
 	case <-p.Exited:
-		return p.command.ProcessState.Sys().(syscall.WaitStatus).Signal() != unix.SIGKILL
+		// virtiofsd exits with the negated signal that ended its serving child.
+		status := p.command.ProcessState.Sys().(syscall.WaitStatus)
+		return status.Signal() != unix.SIGKILL && status.ExitStatus() != 256-int(unix.SIGKILL)
 	default:
 		return false
 	}
