@@ -128,6 +128,30 @@ func TestTheGuestOfAShimThatDiesIsEndedAndNoOther(t *testing.T) {
 	})
 }
 
+func TestTheGuestOfAShimThatDiedUnseenIsEndedBeforeItsMemoryIsReturned(t *testing.T) {
+	r := newRig(t, 1)
+	r.lease("orphan")
+	shim, killShim := r.spawn()
+	_, err := r.Admit(t.Context(), nodeapi.AdmitRequest{SandboxID: "orphan", ShimPID: shim})
+	r.must(err)
+	ended := make(chan struct{})
+	r.restart(func(opts *Options) {
+		killShim()
+		opts.EndGuest = func(ctx context.Context, _, _ string) error {
+			select {
+			case <-ended:
+			case <-ctx.Done():
+			}
+			return nil
+		}
+	})
+	if len(r.Describe().Pods) != 1 {
+		t.Error("the guest is forgotten while it may still run")
+	}
+	close(ended)
+	r.until("nothing is left", func() bool { return len(r.Describe().Pods) == 0 })
+}
+
 func TestACallUnderWayIsAnsweredBeforeTheDaemonStops(t *testing.T) {
 	r := newRig(t, 1)
 	listener, err := net.Listen("unix", filepath.Join(t.TempDir(), "s"))

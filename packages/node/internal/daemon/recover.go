@@ -30,7 +30,8 @@ func (d *Daemon) recover() error {
 	}
 	for _, record := range guests {
 		g := d.adopt(record)
-		g.shimExited, g.vmmExited = g.Shim.Exited(), g.Launched && g.VMM.Exited()
+		// A shim's exit is left to its watcher, which first ends the guest.
+		g.vmmExited = g.Launched && g.VMM.Exited()
 		d.settle(g)
 	}
 	for _, m := range d.members(nodeapi.Selector{}) {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -133,10 +134,10 @@ func (r *rig) tryAdmit(sandbox string, memory int64) (nodeapi.Grant, error) {
 func (r *rig) spawn() (pid int, kill func()) {
 	child := exec.Command("sleep", "infinity")
 	r.must(child.Start())
-	kill = func() {
+	kill = sync.OnceFunc(func() {
 		_ = child.Process.Kill()
 		_ = child.Wait()
-	}
+	})
 	r.t.Cleanup(kill)
 	return child.Process.Pid, kill
 }
