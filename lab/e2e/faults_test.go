@@ -3,6 +3,9 @@
 package e2e
 
 import (
+	"errors"
+	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -63,4 +66,31 @@ func TestAPodWhoseGuestHangsIsReportedDeadAndAnIdleOneIsNot(t *testing.T) {
 	eventually(t, "the guest hangs", "crictl inspectp %s", hung.SandboxID)
 	expectText(t, exitOf(t, hung.ContainerID), " Error")
 	expectText(t, execIn(t, idle.ContainerID, node.PingPeer), "bytes from")
+}
+
+func TestARunningPodLosesNoPacketWhenContainerdAndTheDaemonAreKilledInABurst(t *testing.T) {
+	freshNode(t, usual)
+	running := startPods(t, 1, 64, node.PingPeer)[0]
+	var traffic strings.Builder
+	ping := lab.PeerCommand(bounded(t), "busybox", "sh", "-c", `while [ ! -e "$0" ]; do busybox ping -c 1 -W 120 "$1" || exit; busybox sleep 0.2; done`)
+	over := t.TempDir() + "/over"
+	ping.Args, ping.Stdout = append(ping.Args, over, running.IP), &traffic
+	must(t, ping.Start())
+
+	before := sh(t, "systemctl show --property MainPID containerd fastiov-node")
+	sh(t, `systemd-run --quiet --collect sh -c 'until [ $$(pidof qemu | wc -w) -gt 2 ]; do sleep 0.1; done
+		systemctl kill --signal KILL --kill-whom main containerd fastiov-node'`)
+	if node.Failures(tryPods(t, vfsOfOnePF-1, 64, node.PingPeer)) == nil {
+		t.Error("the kill came after the burst")
+	}
+	eventually(t, "bytes from", "crictl exec %s ping -c 1 -W 60 %s || true", running.ContainerID, node.Peer)
+	for pid := range strings.FieldsSeq(sh(t, "systemctl show --property MainPID containerd fastiov-node")) {
+		expectEqual(t, pid+" is the old one", slices.Contains(strings.Fields(before), pid), false)
+	}
+	if err := errors.Join(os.WriteFile(over, nil, 0o600), ping.Wait()); err != nil || traffic.Len() == 0 {
+		t.Errorf("%v: %s", err, &traffic)
+	}
+
+	eventually(t, "removed", "labtool remove && echo removed || true")
+	startPods(t, vfsOfOnePF, 64, node.PingPeer)
 }

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"testing"
 
@@ -88,13 +87,27 @@ func expectNoLeak(t *testing.T, settings node.Settings, leaks func(t *testing.T)
 }
 
 func TestAStartWhoseQEMUIsKilledAtAnyStageIsReportedAndLeavesTheNextPodNoMarker(t *testing.T) {
-	expectNoLeak(t, poolOfOne, func(t *testing.T) bool {
-		stages := strings.Fields("vmm boot setup vf-driver network create start template")
-		return slices.ContainsFunc(stages, func(stage string) bool {
-			t.Log(stage, sh(t, "labtool mark %s; labtool fault %s qemu", marker, stage))
-			defer func() { must(t, errors.Join(host.RemovePods(bounded(t)), host.WaitIdle(bounded(t)))) }()
-			return nextPodFindsSecrets(t)
-		})
+	leaksAfter := func(stages string) func(*testing.T) bool {
+		return func(t *testing.T) bool {
+			leaks := map[bool][]string{}
+			for stage := range strings.FieldsSeq(stages) {
+				if stage == "template" && current.NoTemplates {
+					continue
+				}
+				sh(t, "labtool mark %s; labtool fault %s qemu", marker, stage)
+				found := nextPodFindsSecrets(t)
+				leaks[found] = append(leaks[found], stage)
+				must(t, errors.Join(host.RemovePods(bounded(t)), host.WaitIdle(bounded(t))))
+			}
+			if len(leaks) != 1 {
+				t.Errorf("the marker is found after %s, and not after %s", leaks[true], leaks[false])
+			}
+			return leaks[true] != nil
+		}
+	}
+	expectNoLeak(t, poolOfOne, leaksAfter("template vmm boot setup vf-driver network create start"))
+	t.Run("with a whole map", func(t *testing.T) {
+		expectNoLeak(t, node.Settings{HugePages: poolOfOne.HugePages, WholeMap: true}, leaksAfter("dma-map"))
 	})
 }
 

@@ -113,7 +113,7 @@ func TestACopyWithTwoVCPUsAndTwoVFsUsesThemAll(t *testing.T) {
 	list, err := node.Decode[object](bounded(t), host, "cat "+node.NetworkFile, nil)
 	must(t, err)
 	list["plugins"] = append(list["plugins"].([]any), object{
-		"type": "second", "ipam": object{"type": "static", "addresses": []object{{"address": "198.18.9.9/16"}}},
+		"type": "second", "ipam": object{"type": "static", "addresses": []object{{"address": "198.18.9.9/16"}}, "routes": []object{{"dst": "192.0.2.0/24", "gw": node.Peer}}},
 	})
 	file, write := writeJSON(t, list, nil)
 	sh(t, "%s; cp %s %s.new; mv %[3]s.new %[3]s", write, file, node.NetworkFile)
@@ -122,6 +122,13 @@ func TestACopyWithTwoVCPUsAndTwoVFsUsesThemAll(t *testing.T) {
 	output := outputOf(t, pod.run(t, "for cpu in 0 1; do taskset -c $cpu echo on $cpu; done; ping -I eth0 -c 1 -W 60 198.18.0.1 && arping -I net1 -c 1 -w 60 198.18.0.1"))
 	expectText(t, output, "on 0\non 1", "1 packets received", "Received 1 response")
 	expectEqual(t, "VFs", len(guestOf(t, pod.id).Devices), 2)
+	for link, address := range map[string]string{"eth0": sh(t, "crictl inspectp -o go-template --template '{{.status.network.ip}}' %s", pod.id), "net1": "198.18.9.9"} {
+		// CNI leaves a dummy link with the MAC that it gave the VF, and the guest gets its MAC from the PF.
+		mac := sh(t, "ip netns exec $(ls /run/netns) cat /sys/class/net/%s/address", link)
+		seen := outputOf(t, pod.run(t, "ip address show "+link+"; ip route show dev "+link))
+		expectText(t, seen, mac, "inet "+address+"/16")
+		expectEqual(t, "the second network's route is on "+link, strings.Contains(seen, "192.0.2.0/24"), link == "net1")
+	}
 	if stagesOf(t, burst.Sample{SandboxID: pod.id})["template"].End == 0 {
 		t.Error("the pod is no copy")
 	}

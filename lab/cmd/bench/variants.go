@@ -39,4 +39,6 @@ var variants = map[string]variant{
 }
 
 // needsLab is true of a variant that takes a kernel module or a shim that no release has.
-func (v variant) needsLab() bool { return v.settings.SharedDeviceSet || v.settings.Unconfined || v.rebind }
+func (v variant) needsLab() bool {
+	return v.settings.SharedDeviceSet || v.settings.Unconfined || v.rebind
+}
