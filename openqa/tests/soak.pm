@@ -1,4 +1,4 @@
-# Pods come and go while processes are killed. No other pod fails for it, nothing is left, and the daemons hoard no descriptors.
+# Pods come and go while processes are killed. No other pod fails for it, nothing is left, and the daemons hoard nothing.
 use Mojo::Base 'FastIOV::Test', -signatures;
 use Carp 'croak';
 use FastIOV::Machine 'pod_count';
@@ -26,6 +26,8 @@ sub run ($self, @) {
         $self->expect_equal("the pid of $daemon", $after->{pid}, $before->{pid});
         # The last pods' shims may still be connected.
         croak "$daemon went from $before->{descriptors} to $after->{descriptors} descriptors" if $after->{descriptors} > $before->{descriptors} + pod_count();
+        # Go's heap swings between collections.
+        croak "$daemon went from $before->{anonymous_kib} to $after->{anonymous_kib} KiB" if $after->{anonymous_kib} > 1.5 * $before->{anonymous_kib};
         $figures{"${daemon}_growth_kib"} = $after->{anonymous_kib} - $before->{anonymous_kib};
     }
     $self->keep(figures => \%figures);

@@ -82,8 +82,7 @@ func spawn(request request, socket int, address string) error {
 	if err := os.WriteFile(handover.AddressFile, []byte(address), 0o600); err != nil {
 		return err
 	}
-	// containerd copies what comes through this pipe to its own log.
-	log, err := syscall.Open("log", syscall.O_WRONLY|syscall.O_CLOEXEC, 0)
+	log, err := openLog()
 	if err != nil {
 		return fmt.Errorf("opening the log: %w", err)
 	}
@@ -102,6 +101,15 @@ func spawn(request request, socket int, address string) error {
 		Sys: &syscall.SysProcAttr{Setpgid: true, Cloneflags: syscall.CLONE_NEWNS},
 	})
 	return err
+}
+
+// openLog opens the pipe that containerd copies to its own log. If containerd has died, a plain open would wait for ever.
+func openLog() (int, error) {
+	log, err := syscall.Open("log", syscall.O_WRONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, err
+	}
+	return log, syscall.SetNonblock(log, false)
 }
 
 // dieBeforeContainerd raises the OOM score that this process inherited, and that the shim will.

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"os"
+	"syscall"
 	"testing"
 
 	"fastiov/packages/shim/handover"
@@ -25,5 +26,15 @@ func TestDeleteRemovesTheSocketAndLeavesOnlyAGuestToTheShim(t *testing.T) {
 	}
 	if clearBundle() {
 		t.Error("a bundle with a guest was taken for clean")
+	}
+}
+
+func TestALauncherWhoseContainerdHasDiedDoesNotWaitForItsLog(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := syscall.Mkfifo("log", 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := spawn(request{}, -1, "unix://socket"); !errors.Is(err, syscall.ENXIO) {
+		t.Errorf("got %v", err)
 	}
 }
