@@ -40,7 +40,8 @@ func qemuArguments(o Options, accel string, credentials []string) []string {
 		a.add("-accel", "tcg,thread=multi,tb-size=1024")
 		// TCG's processors all read the host's counter, but can't say so. Linux would fall back to the HPET,
 		// and pay a system call and an emulated device access for each look at the clock.
-		a.add("-smbios", "type=11,value=io.systemd.stub.kernel-cmdline-extra=tsc=reliable")
+		// On a busy host the timer is late, and Linux would take it for broken and panic.
+		a.add("-smbios", "type=11,value=io.systemd.stub.kernel-cmdline-extra=tsc=reliable no_timer_check")
 	}
 	a.add("-cpu", "max")
 	a.addProcessorsAndMemory(o)
