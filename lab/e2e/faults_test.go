@@ -77,6 +77,8 @@ func TestARunningPodLosesNoPacketWhenContainerdAndTheDaemonAreKilledInABurst(t *
 	ping.Args, ping.Stdout = append(ping.Args, over, running.IP), &traffic
 	must(t, ping.Start())
 
+	// What a kill at the very beginning of a start leaves. That moment is too short to aim at.
+	sh(t, "ip netns add cni-unrecorded")
 	before := sh(t, "systemctl show --property MainPID containerd fastiov-node")
 	sh(t, `systemd-run --quiet --collect sh -c 'until [ $$(pidof qemu | wc -w) -gt 2 ]; do sleep 0.1; done
 		systemctl kill --signal KILL --kill-whom main containerd fastiov-node'`)

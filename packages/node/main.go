@@ -22,6 +22,7 @@ import (
 	"fastiov/packages/node/internal/firewall"
 	"fastiov/packages/node/internal/prepare"
 	"fastiov/packages/node/internal/state"
+	"fastiov/packages/node/internal/strays"
 	"fastiov/packages/node/internal/templates"
 )
 
@@ -31,32 +32,40 @@ const usage = `Usage: fastiov-node COMMAND
   hotplug   make the VF pools alone (fastiov-pools-hotplug.service)
   templates save the booted guests that pods have asked for (fastiov-templates.service)
   serve     lease VFs and guest memory (fastiov-node.service)
+  tidy      remove the network namespaces that a killed containerd left (containerd.service)
 
 systemd runs these. To look at the node, use fastiovctl.
 `
 
 func main() {
-	commands := map[string]func(context.Context, prepare.Node) error{
-		"prepare": prepareNode,
-		"templates": func(ctx context.Context, node prepare.Node) error {
+	commands := map[string]func() error{
+		"prepare": onNode(prepareNode),
+		"templates": onNode(func(ctx context.Context, node prepare.Node) error {
 			return templates.Make(ctx, template.Local(), node.Config.Timeouts.Start)
-		},
-		"hotplug": func(ctx context.Context, node prepare.Node) error { return node.Pools(ctx) },
-		"serve":   serve,
+		}),
+		"hotplug": onNode(func(ctx context.Context, node prepare.Node) error { return node.Pools(ctx) }),
+		"serve":   onNode(serve),
+		"tidy":    func() error { return strays.Remove(strays.Folder) },
 	}
 	if len(os.Args) != 2 || commands[os.Args[1]] == nil {
 		fmt.Fprint(os.Stderr, usage)
 		os.Exit(2)
 	}
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: withoutTime})))
-	store, err := state.Open(state.Root)
-	if err == nil {
-		node := prepare.Node{Host: device.Local(), Store: store, Config: config.Adopt(config.Path, config.LastGoodPath)}
-		err = commands[os.Args[1]](context.Background(), node)
-	}
-	if err != nil {
+	if err := commands[os.Args[1]](); err != nil {
 		slog.Error("failed", "command", os.Args[1], "error", err)
 		os.Exit(1)
+	}
+}
+
+// onNode gives a command the node's state and its configuration.
+func onNode(command func(context.Context, prepare.Node) error) func() error {
+	return func() error {
+		store, err := state.Open(state.Root)
+		if err != nil {
+			return err
+		}
+		return command(context.Background(), prepare.Node{Host: device.Local(), Store: store, Config: config.Adopt(config.Path, config.LastGoodPath)})
 	}
 }
 
