@@ -96,3 +96,11 @@ func TestARunningPodLosesNoPacketWhenContainerdAndTheDaemonAreKilledInABurst(t *
 	eventually(t, "removed", "labtool remove && echo removed || true")
 	startPods(t, vfsOfOnePF, 64, node.PingPeer)
 }
+
+// A start that is cancelled at one short moment leaves such a task.
+func TestAPodWithATaskThatTheCRIDoesNotKnowCanBeRemoved(t *testing.T) {
+	freshNode(t, usual)
+	pod := runPod(t, nil)
+	sh(t, "ctr --namespace k8s.io tasks start --detach --null-io $(%s)", pod.createScript(t, object{"command": []string{"sleep", "inf"}}))
+	sh(t, "crictl rmp --force %s", pod.id)
+}

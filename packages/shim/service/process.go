@@ -139,6 +139,17 @@ func (s *Service) forget(id agentapi.ProcessID) {
 	}
 }
 
+// forgetAll is for a sandbox that has been stopped, which comes after its tasks are deleted. But containerd loses track
+// of a task whose creation is cancelled just as it succeeds, and refuses to remove the pod while the shim knows that task.
+func (s *Service) forgetAll() {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	for _, p := range s.processes {
+		p.stdio.close()
+	}
+	clear(s.processes)
+}
+
 // follow carries the streams of a process that exists in the guest, and reports its end.
 func (s *Service) follow(p *process) {
 	p.stdio.carry(p.pod, p.id)

@@ -77,7 +77,11 @@ func (s sandbox) StartSandbox(ctx context.Context, in *api.StartSandboxRequest) 
 }
 
 func (s sandbox) StopSandbox(ctx context.Context, _ *api.StopSandboxRequest) (*api.StopSandboxResponse, error) {
-	return &api.StopSandboxResponse{}, s.stop(ctx)
+	err := s.stop(ctx)
+	if err == nil {
+		s.forgetAll()
+	}
+	return &api.StopSandboxResponse{}, err
 }
 
 func (s sandbox) ShutdownSandbox(ctx context.Context, _ *api.ShutdownSandboxRequest) (*api.ShutdownSandboxResponse, error) {
