@@ -13,10 +13,18 @@ type logWriter struct {
 	io.Writer
 	folder, sandboxID string
 	warned            bool
+	// unchecked is how many more bytes may pass before the next look at the disk.
+	unchecked int
 }
 
+const bytesBetweenLooks = 32 << 10
+
 func (w *logWriter) Write(output []byte) (int, error) {
-	if !room.IsFull(w.folder) {
+	if w.unchecked <= 0 && !room.IsFull(w.folder) {
+		w.unchecked = bytesBetweenLooks
+	}
+	if w.unchecked > 0 {
+		w.unchecked -= len(output)
 		return w.Writer.Write(output)
 	}
 	if !w.warned {
