@@ -2,7 +2,7 @@
 # Each target enters it once, so that sudo asks at the start and never an hour in.
 in_root := build/enter
 
-.PHONY: help run test lint unit kernel e2e fuzz openqa bench image lab upgrade root
+.PHONY: help run test lint unit kernel e2e fuzz openqa kubernetes conformance bench kubelet kata image lab upgrade root
 .DEFAULT_GOAL := image
 .NOTPARALLEL:
 
@@ -31,14 +31,30 @@ fuzz: root ## Run each fuzz target for 10 s, or FOR=5m; with RUN=pattern some of
 	@$(in_root) build/fuzz "$${FOR:-10s}" "$$RUN"
 
 openqa: root ## Run the openQA scenarios, or with SCENARIO=name one
+ifeq ($(SCENARIO),kubernetes)
+	@$(MAKE) --no-print-directory kubernetes
+else
 	@$(in_root) sh -c 'build/outputs tests && exec openqa/run $${0:+"$$0"}' "$$SCENARIO"
+endif
 
-bench: root ## Time bursts of pods into out/bench: with FULL=1 in every experiment, with ONLY=name in one
+kubernetes: root ## Test two nodes under a real control plane, whose programs are in KUBERNETES=folder
+	@FASTIOV_INPUT="$$KUBERNETES" $(in_root) lab/cluster/run /input "$$RUN"
+
+conformance: root ## Run critest for runc and for fastiov, or with RUN=pattern some of its specs
+	@$(in_root) sh -c 'build/outputs lab && exec out/bin/conformance --programs="$$(build/product critest)" --focus="$$0"' "$$RUN"
+
+bench: root $(if $(KATA),kata) ## Time bursts of pods into out/bench: with FULL=1 in every experiment, with ONLY=name in one
 	@$(in_root) sh -c 'build/outputs lab && exec out/bin/bench "$$@"' bench --full="$${FULL:-0}" --only="$$ONLY" \
-		--commit="$$(git describe --always --dirty --abbrev=40 2>/dev/null)"
+		$(if $(KATA),--kata=out/extensions) --commit="$$(git describe --always --dirty --abbrev=40 2>/dev/null)"
 
 image: root ## Build out/fastiov.raw, and the release files in out/release
 	@$(in_root) build/outputs image
+
+kubelet: root ## Pack the kubelet in KUBERNETES=folder as a signed extension, into out/extensions
+	@FASTIOV_INPUT="$$KUBERNETES" $(in_root) build/extension kubelet /input out/extensions
+
+kata: root ## Pack the unpacked Kata release in KATA=folder in the same way
+	@FASTIOV_INPUT="$$KATA" $(in_root) build/extension kata /input out/extensions
 
 lab: root ## Build out/bin/lab, and all that it needs
 	@$(in_root) build/outputs lab

@@ -3,18 +3,23 @@
 package e2e
 
 import (
+	"errors"
 	"net"
 	"os"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
 
 // labFrames opens the peer's end of the wire, for frames of the Ethernet type that is set aside for experiments.
 func labFrames(t *testing.T) *os.File {
-	const typeInNetworkOrder = 0xb588
+	return openWire(t, 0xb588)
+}
+
+func openWire(t *testing.T, typeInNetworkOrder uint16, filter ...unix.SockFilter) *os.File {
 	var wire *os.File
 	must(t, lab.AsPeer(func() error {
 		bridge, err := net.InterfaceByName("peer")
@@ -27,6 +32,11 @@ func labFrames(t *testing.T) *os.File {
 		}
 		wire = os.NewFile(uintptr(fd), "the peer's wire")
 		t.Cleanup(func() { _ = wire.Close() })
+		if filter != nil {
+			if err := unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}); err != nil {
+				return err
+			}
+		}
 		return unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: typeInNetworkOrder, Ifindex: bridge.Index})
 	}))
 	return wire
@@ -53,4 +63,32 @@ func broadcastFrame(t *testing.T, wire *os.File, vlan byte) {
 	}
 	_, err := wire.Write(slices.Concat(addresses, tag, []byte{0x88, 0xb5}, make([]byte, 64)))
 	must(t, err)
+}
+
+// joinVLAN gives the peer a link on a VLAN. It is a tap, since the kernel that runs the lab may have no VLAN driver.
+func joinVLAN(t *testing.T, name string, vlan byte) {
+	const allTypes, tagOfFrame, macs = 0x0300, 0xfffff000 + 44, 12
+	wire := openWire(t, allTypes,
+		unix.SockFilter{Code: unix.BPF_LD | unix.BPF_ABS, K: tagOfFrame}, unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ, K: uint32(vlan), Jf: 1},
+		unix.SockFilter{Code: unix.BPF_RET, K: 2048}, unix.SockFilter{Code: unix.BPF_RET})
+	link := &netlink.Tuntap{LinkAttrs: netlink.NewLinkAttrs(), Mode: netlink.TUNTAP_MODE_TAP, Flags: netlink.TUNTAP_NO_PI, Queues: 1, NonPersist: true}
+	link.Name = name
+	must(t, lab.AsPeer(func() error {
+		bridge, err := net.InterfaceByName("peer")
+		if err != nil {
+			return err
+		}
+		// The bridge keeps only the frames for its own MAC.
+		return errors.Join(netlink.LinkAdd(link), netlink.LinkSetHardwareAddr(link, bridge.HardwareAddr), netlink.LinkSetUp(link))
+	}))
+	t.Cleanup(func() { _ = link.Fds[0].Close() })
+	relay := func(from, to *os.File, tag ...byte) {
+		frame := make([]byte, 2048)
+		for size, err := from.Read(frame); err == nil; size, err = from.Read(frame) {
+			_, _ = to.Write(slices.Concat(frame[:macs], tag, frame[macs:size]))
+		}
+	}
+	// The kernel has taken the tag off what comes in.
+	go relay(wire, link.Fds[0])
+	go relay(link.Fds[0], wire, 0x81, 0, 0, vlan)
 }

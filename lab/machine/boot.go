@@ -78,7 +78,7 @@ func (l *Lab) whileQEMURuns(ctx context.Context, wait func(context.Context) erro
 // LogTail returns the last lines of the node's console and of QEMU's messages, for a report of a failure.
 func (l *Lab) LogTail() string {
 	var report strings.Builder
-	for _, name := range []string{consoleLog, qemuLog} {
+	for _, name := range []string{l.file(consoleLog), l.file(qemuLog)} {
 		log, _ := os.ReadFile(l.path(name)) // A log that is missing has nothing to say.
 		if text := tail(string(log), tailLines); text != "" {
 			fmt.Fprintf(&report, "\n--- %s ends:\n%s", name, text)

@@ -25,7 +25,7 @@ func (l *Lab) PeerCommand(ctx context.Context, name string, args ...string) *exe
 // Command returns a command that runs shellCommand as root on the node, passing its standard streams and
 // exit status. Status 255 may also mean that the node could not be reached. An empty command is a shell.
 func (l *Lab) Command(ctx context.Context, shellCommand string) *exec.Cmd {
-	args := []string{"-F", sshConfig, "--", "node"}
+	args := []string{"-F", l.file(sshConfig), "--", "node"}
 	if shellCommand != "" {
 		args = append(args, shellCommand)
 	}
@@ -37,7 +37,7 @@ func (l *Lab) Command(ctx context.Context, shellCommand string) *exec.Cmd {
 
 // disconnect ends the shared SSH connection. It needs no running QEMU.
 func (l *Lab) disconnect(ctx context.Context) {
-	if exists(l.path(sshConfig)) {
-		_ = l.tool(ctx, "ssh", "-F", sshConfig, "-O", "exit", "node").Run() // It fails if there is none.
+	if exists(l.path(l.file(sshConfig))) {
+		_ = l.tool(ctx, "ssh", "-F", l.file(sshConfig), "-O", "exit", "node").Run() // It fails if there is none.
 	}
 }

@@ -18,10 +18,8 @@ import (
 var (
 	//go:embed node/etc
 	nodeFiles embed.FS
-	//go:embed node/10-lab.network
-	nodeNetwork []byte
 	//go:embed ssh_config
-	sshConfigText []byte
+	sshConfigText string
 )
 
 // labTimeouts suit a node that runs tens of times slower than hardware.
@@ -30,14 +28,15 @@ const labTimeouts = "[timeouts]\nstart = \"10m\"\ncall = \"5m\"\nhang = \"20m\"\
 // writeCredentials makes an SSH key, and the systemd credentials that turn the shipped image into a lab
 // node. It returns their names.
 func (l *Lab) writeCredentials(ctx context.Context, config []byte) ([]string, error) {
-	if _, err := run(l.tool(ctx, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", sshKey)); err != nil {
+	if _, err := run(l.tool(ctx, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", l.file(sshKey))); err != nil {
 		return nil, fmt.Errorf("making an SSH key: %w", err)
 	}
-	publicKey, err := os.ReadFile(l.path(sshKey + ".pub"))
+	publicKey, err := os.ReadFile(l.path(l.file(sshKey) + ".pub"))
 	if err != nil {
 		return nil, err
 	}
-	if err := os.WriteFile(l.path(sshConfig), sshConfigText, 0o600); err != nil {
+	access := strings.NewReplacer("ADDRESS", l.Address(), "FOLDER", l.file(".")).Replace(sshConfigText)
+	if err := os.WriteFile(l.path(l.file(sshConfig)), []byte(access), 0o600); err != nil {
 		return nil, err
 	}
 	tmpfiles, err := nodeTmpfiles()
@@ -46,15 +45,15 @@ func (l *Lab) writeCredentials(ctx context.Context, config []byte) ([]string, er
 	}
 	credentials := map[string][]byte{
 		"fastiov.node.toml":        withTimeouts(config),
-		"network.network.10-lab":   nodeNetwork,
+		"network.network.10-lab":   fmt.Appendf(nil, "[Match]\nMACAddress=%s\n\n[Network]\nAddress=%s/24\nGateway=%s\n", l.managementMAC(), l.Address(), Gateway),
 		"ssh.authorized_keys.root": publicKey,
 		"tmpfiles.extra":           tmpfiles,
 	}
-	if err := os.Mkdir(l.path(credentialDir), 0o700); err != nil {
+	if err := os.Mkdir(l.path(l.file(credentialDir)), 0o700); err != nil {
 		return nil, err
 	}
 	for name, content := range credentials {
-		if err := os.WriteFile(l.path(path.Join(credentialDir, name)), content, 0o600); err != nil {
+		if err := os.WriteFile(l.path(path.Join(l.file(credentialDir), name)), content, 0o600); err != nil {
 			return nil, err
 		}
 	}

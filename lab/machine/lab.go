@@ -1,4 +1,4 @@
-// Package machine runs the lab: one FastIOV OS node in QEMU, with emulated SR-IOV NICs, in a network
+// Package machine runs the lab: one FastIOV OS node in QEMU, or two, with emulated SR-IOV NICs, in a network
 // namespace that has no route out.
 //
 // The QEMU process is the lab. It alone holds the network namespace and a mount namespace of the build
@@ -21,17 +21,20 @@ import (
 // That makes it valid on both sides of the build root, and keeps socket paths short.
 const stateDir = "out/lab"
 
+// The files of one node, for Lab.file.
 const (
-	consoleLog    = stateDir + "/console.log"
-	qemuLog       = stateDir + "/qemu.log"
-	processFile   = stateDir + "/qemu.pid"
-	monitorSocket = stateDir + "/qmp.sock"
-	diskFile      = stateDir + "/disk.qcow2"
-	firmwareVars  = stateDir + "/efi-vars.fd"
-	credentialDir = stateDir + "/credentials"
-	sshConfig     = stateDir + "/ssh_config"
-	sshKey        = stateDir + "/id_ed25519"
+	consoleLog    = "console.log"
+	qemuLog       = "qemu.log"
+	processFile   = "qemu.pid"
+	monitorSocket = "qmp.sock"
+	diskFile      = "disk.qcow2"
+	firmwareVars  = "efi-vars.fd"
+	credentialDir = "credentials"
+	sshConfig     = "ssh_config"
+	sshKey        = "id_ed25519"
+)
 
+const (
 	imageFile    = "out/fastiov.raw"
 	emulator     = "out/lab-emulator"
 	extensionDir = "out/lab-extension"
@@ -44,6 +47,22 @@ var ErrDown = errors.New("the lab is not up: run `lab up`")
 type Lab struct {
 	checkout    string
 	inBuildRoot bool
+	// first is set for the second node.
+	first *Lab
+}
+
+// Second returns another node, on this one's two networks. It can be up only while this one is.
+func (l *Lab) Second() *Lab { return &Lab{l.checkout, l.inBuildRoot, l} }
+
+// number is 1 or 2.
+func (l *Lab) number() int { return map[bool]int{true: 1, false: 2}[l.first == nil] }
+
+// file returns the path of one of this node's files, relative to the checkout.
+func (l *Lab) file(name string) string {
+	if l.first != nil {
+		return filepath.Join(stateDir, "second", name)
+	}
+	return filepath.Join(stateDir, name)
 }
 
 // Open finds the checkout that holds this program or, failing that, the working directory.

@@ -57,7 +57,7 @@ func (l *Lab) Down(ctx context.Context) error {
 	if err := l.stop(ctx); err != nil {
 		return err
 	}
-	return os.RemoveAll(l.path(stateDir))
+	return os.RemoveAll(l.path(l.file(".")))
 }
 
 // Reboot restarts the node in good order, and returns when it is ready again. Its disk is kept.
@@ -75,9 +75,9 @@ func (l *Lab) Reboot(ctx context.Context) error {
 	})
 }
 
-// lock keeps a second Up out until the file is closed. It is on out/, since Down removes out/lab.
+// lock keeps a second Up out until the file is closed. It is on the folder above the node's, which Down removes.
 func (l *Lab) lock() (*os.File, error) {
-	out, err := os.Open(l.path("out"))
+	out, err := os.Open(l.path(l.file("..")))
 	if err != nil {
 		return nil, err
 	}
@@ -102,29 +102,29 @@ func resolveHere(options Options) (Options, error) {
 
 // start writes the node's files and launches QEMU.
 func (l *Lab) start(ctx context.Context, options Options, image *os.File) error {
-	if err := os.Mkdir(l.path(stateDir), 0o755); err != nil {
+	if err := os.Mkdir(l.path(l.file(".")), 0o755); err != nil {
 		return err
 	}
 	credentials, err := l.writeCredentials(ctx, options.Config)
 	if err != nil {
 		return err
 	}
-	if _, err := run(l.tool(ctx, "qemu-img", "create", "-q", "-f", "qcow2", diskFile, diskSize)); err != nil {
+	if _, err := run(l.tool(ctx, "qemu-img", "create", "-q", "-f", "qcow2", l.file(diskFile), diskSize)); err != nil {
 		return fmt.Errorf("making the node's disk: %w", err)
 	}
-	if _, err := run(l.tool(ctx, "cp", firmwareTemplate, firmwareVars)); err != nil {
+	if _, err := run(l.tool(ctx, "cp", firmwareTemplate, l.file(firmwareVars))); err != nil {
 		return fmt.Errorf("making the node's EFI variables: %w", err)
 	}
-	log, err := os.Create(l.path(qemuLog))
+	log, err := os.Create(l.path(l.file(qemuLog)))
 	if err != nil {
 		return err
 	}
 	defer func() { _ = log.Close() }()
 
-	cmd := l.tool(context.WithoutCancel(ctx), emulator, qemuArguments(options, l.Accelerator(), credentials)...)
+	cmd := l.tool(context.WithoutCancel(ctx), emulator, l.qemuArguments(options, l.Accelerator(), credentials)...)
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{image}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := startInNewNetwork(cmd, options.PFs); err != nil {
+	if err := l.startInNetwork(cmd, options.PFs); err != nil {
 		return fmt.Errorf("starting QEMU: %w", err)
 	}
 	// If it has died already, this records nothing live, and the wait for the boot says why.
@@ -139,7 +139,7 @@ func (l *Lab) start(ctx context.Context, options Options, image *os.File) error 
 // prepare takes a node from power-on to ready.
 func (l *Lab) prepare(ctx context.Context, report progress) error {
 	// Until QEMU runs, the process is still entering the build root, and its namespaces can't be joined.
-	if err := poll(ctx, 20*time.Millisecond, func() bool { return exists(l.path(monitorSocket)) }); err != nil {
+	if err := poll(ctx, 20*time.Millisecond, func() bool { return exists(l.path(l.file(monitorSocket))) }); err != nil {
 		return err
 	}
 	if err := l.awaitBoot(ctx, "", report); err != nil {
@@ -153,7 +153,11 @@ func (l *Lab) prepare(ctx context.Context, report progress) error {
 
 func (l *Lab) stop(ctx context.Context) error {
 	if qemu, running := l.qemu(); running {
-		for _, p := range append(qemu.neighbours(), qemu) {
+		doomed := []process{qemu}
+		if l.first == nil {
+			doomed = append(qemu.neighbours(), qemu)
+		}
+		for _, p := range doomed {
 			if err := p.kill(ctx); err != nil {
 				return err
 			}

@@ -49,7 +49,7 @@ func TestSecondUpIsRefusedAndTheFirstNodeKeepsRunning(t *testing.T) {
 
 func TestDownEndsWhatRunsInTheLabAndCanBeRepeated(t *testing.T) {
 	lab := idleLab(t)
-	qemu := standIn(t, func(cmd *exec.Cmd) error { return startInNewNetwork(cmd, 2) })
+	qemu := standIn(t, func(cmd *exec.Cmd) error { return lab.startInNetwork(cmd, 2) })
 	must(t, lab.recordQEMU(qemu))
 	server := lab.PeerCommand(t.Context(), "sh", "-c", "echo; exec sleep infinity")
 	joined, err := server.StdoutPipe()
@@ -84,7 +84,7 @@ func TestDownSparesAProcessThatHasInheritedQEMUsPid(t *testing.T) {
 
 func TestPeerHasARouteToPodsAndNoneOut(t *testing.T) {
 	lab := idleLab(t)
-	must(t, lab.recordQEMU(standIn(t, func(cmd *exec.Cmd) error { return startInNewNetwork(cmd, 1) })))
+	must(t, lab.recordQEMU(standIn(t, func(cmd *exec.Cmd) error { return lab.startInNetwork(cmd, 1) })))
 
 	routes, err := run(lab.PeerCommand(t.Context(), "ip", "route"))
 	must(t, err)
@@ -99,7 +99,7 @@ func TestWaitEndsWithTheConsolesLastWordsWhenQEMUDies(t *testing.T) {
 	qemu := standIn(t, (*exec.Cmd).Start)
 	must(t, lab.recordQEMU(qemu))
 	console := "first\r\n" + strings.Repeat("noise\r\n", tailLines) + "\x1b[0;31mKernel panic\x1b[0m\r\n"
-	must(t, os.WriteFile(lab.path(consoleLog), []byte(console), 0o644))
+	must(t, os.WriteFile(lab.path(lab.file(consoleLog)), []byte(console), 0o644))
 
 	err := lab.whileQEMURuns(t.Context(), func(ctx context.Context) error {
 		must(t, qemu.kill(t.Context()))

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path"
 	"strings"
 )
 
@@ -17,7 +16,7 @@ func (l *Lab) allowReboots(ctx context.Context) error {
 
 // SetLink plugs a PF's cable in, or pulls it out.
 func (l *Lab) SetLink(ctx context.Context, pf int, up bool) error {
-	return l.execute(ctx, "set_link", map[string]any{"name": pfTap(pf), "up": up}, nil)
+	return l.execute(ctx, "set_link", map[string]any{"name": l.pfTap(pf), "up": up}, nil)
 }
 
 // DropTranslations has TCG drop all the code that it has translated, as it does when it runs out of room.
@@ -42,13 +41,13 @@ func (l *Lab) TranslationFlushes(ctx context.Context) (count int, _ error) {
 
 func (l *Lab) execute(ctx context.Context, command string, arguments map[string]any, reply any) error {
 	// The checkout's path may be too long for a socket address.
-	dir, err := os.Open(l.path(stateDir))
+	dir, err := os.Open(l.path(l.file(".")))
 	if err != nil {
 		return err
 	}
 	defer func() { _ = dir.Close() }()
 	var dialer net.Dialer
-	conn, err := dialer.DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), path.Base(monitorSocket)))
+	conn, err := dialer.DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), monitorSocket))
 	if err != nil {
 		return fmt.Errorf("reaching QEMU's monitor: %w", err)
 	}

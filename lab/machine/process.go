@@ -73,12 +73,12 @@ func (p process) neighbours() []process {
 }
 
 func (l *Lab) recordQEMU(p process) error {
-	return os.WriteFile(l.path(processFile), fmt.Appendln(nil, p.pid, p.started), 0o644)
+	return os.WriteFile(l.path(l.file(processFile)), fmt.Appendln(nil, p.pid, p.started), 0o644)
 }
 
 // qemu returns the lab's QEMU, if it is alive.
 func (l *Lab) qemu() (p process, ok bool) {
-	record, err := os.ReadFile(l.path(processFile))
+	record, err := os.ReadFile(l.path(l.file(processFile)))
 	if err == nil {
 		_, err = fmt.Sscan(string(record), &p.pid, &p.started)
 	}

@@ -29,7 +29,7 @@ func (a *arguments) add(option, format string, values ...any) {
 }
 
 // qemuArguments describes the node's hardware. The options are resolved, and credentials are file names.
-func qemuArguments(o Options, accel string, credentials []string) []string {
+func (l *Lab) qemuArguments(o Options, accel string, credentials []string) []string {
 	a := arguments{"-nodefaults", "-no-user-config", "-display", "none"}
 	// Interrupt remapping needs the split irqchip. The IOMMU comes before the devices behind it.
 	a.add("-machine", "q35,kernel-irqchip=split,sata=off,smbus=off,i8042=off")
@@ -47,22 +47,22 @@ func qemuArguments(o Options, accel string, credentials []string) []string {
 	a.addProcessorsAndMemory(o)
 
 	a.add("-drive", "if=pflash,format=raw,readonly=on,file=%s", firmwareCode)
-	a.add("-drive", "if=pflash,format=raw,file=%s", firmwareVars)
+	a.add("-drive", "if=pflash,format=raw,file=%s", l.file(firmwareVars))
 	a.add("-blockdev", "raw,node-name=image,read-only=on,file.driver=file,file.locking=off,file.filename=%s",
 		imageDescriptor)
 	a.add("-blockdev", "qcow2,node-name=disk,backing=image,discard=unmap,"+
-		"file.driver=file,file.cache.no-flush=on,file.filename=%s", diskFile)
+		"file.driver=file,file.cache.no-flush=on,file.filename=%s", l.file(diskFile))
 	a.add("-device", "virtio-blk-pci,bus=pcie.0,addr=1,drive=disk,bootindex=0")
 	a.add("-device", "virtio-rng-pci,bus=pcie.0,addr=2")
-	a.add("-netdev", "tap,id=management,ifname=%s,script=no,downscript=no", managementTap)
-	a.add("-device", "virtio-net-pci,bus=pcie.0,addr=3,netdev=management,mac=%s,romfile=", managementMAC)
-	a.addPFs(o)
+	a.add("-netdev", "tap,id=management,ifname=%s,script=no,downscript=no", l.managementTap())
+	a.add("-device", "virtio-net-pci,bus=pcie.0,addr=3,netdev=management,mac=%s,romfile=", l.managementMAC())
+	l.addPFs(&a, o)
 
 	for _, name := range credentials {
-		a.add("-fw_cfg", "name=opt/io.systemd.credentials/%s,file=%s", name, path.Join(credentialDir, name))
+		a.add("-fw_cfg", "name=opt/io.systemd.credentials/%s,file=%s", name, path.Join(l.file(credentialDir), name))
 	}
-	a.add("-serial", "file:%s", consoleLog)
-	a.add("-qmp", "unix:%s,server=on,wait=off", monitorSocket)
+	a.add("-serial", "file:%s", l.file(consoleLog))
+	a.add("-qmp", "unix:%s,server=on,wait=off", l.file(monitorSocket))
 	// A node that resets before it is ready has failed, and ends QEMU. See allowReboots.
 	a.add("-action", "reboot=shutdown")
 	return a
@@ -89,7 +89,7 @@ func (a *arguments) addProcessorsAndMemory(o Options) {
 	}
 }
 
-func (a *arguments) addPFs(o Options) {
+func (l *Lab) addPFs(a *arguments, o Options) {
 	for pf := range o.PFs {
 		bus, port := "pcie.0", pf/o.NUMANodes
 		if o.NUMANodes > 1 {
@@ -98,7 +98,7 @@ func (a *arguments) addPFs(o Options) {
 		// There is not enough I/O port space for many ports, and igb works without.
 		a.add("-device", "pcie-root-port,id=port%d,bus=%s,chassis=%d,addr=%x.%d,multifunction=on,io-reserve=0",
 			pf, bus, pf+1, firstPortSlot+port/8, port%8)
-		a.add("-netdev", "tap,id=%s,ifname=%[1]s,script=no,downscript=no", pfTap(pf))
-		a.add("-device", "igb,bus=port%d,netdev=%s,mac=52:54:00:fa:01:%02x,romfile=", pf, pfTap(pf), pf)
+		a.add("-netdev", "tap,id=%s,ifname=%[1]s,script=no,downscript=no", l.pfTap(pf))
+		a.add("-device", "igb,bus=port%d,netdev=%s,mac=52:54:00:fa:%02x:%02x,romfile=", pf, l.pfTap(pf), l.number(), pf)
 	}
 }

@@ -14,6 +14,9 @@ import (
 // NetworkFile is the lab's network list.
 const NetworkFile = "/etc/cni/fastiov.d/50-fastiov.conflist"
 
+// LabTimeouts is the node.toml that Apply starts from unless it is given another.
+const LabTimeouts = "[timeouts]\nstart = '10m'\ncall = '5m'\nhang = '20m'"
+
 // Settings say how a node differs from the product's defaults.
 type Settings struct {
 	// SharedDeviceSet switches L off, MapImage S, EagerZeroing D, and SynchronousDriver A.
@@ -31,7 +34,7 @@ type Settings struct {
 // config returns the node's own configuration, with the settings in it.
 func (n Node) config(settings Settings) ([]byte, error) {
 	tables := map[string]any{}
-	if err := toml.Unmarshal([]byte(cmp.Or(n.Config, "[timeouts]\nstart = '10m'\ncall = '5m'\nhang = '20m'")), &tables); err != nil {
+	if err := toml.Unmarshal([]byte(cmp.Or(n.Config, LabTimeouts)), &tables); err != nil {
 		return nil, fmt.Errorf("reading node.toml: %w", err)
 	}
 	tables["fast_path"] = map[string]bool{

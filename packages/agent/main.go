@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fastiov/packages/agent/boot"
+	"fastiov/packages/agent/console"
 	"fastiov/packages/agent/containers"
 	"fastiov/packages/agent/network"
 	"fastiov/packages/agent/reaper"
@@ -43,8 +44,9 @@ func serve() error {
 	if err != nil {
 		return err
 	}
-	set := containers.NewSet(reaper.Start())
-	server := methods(set)
+	children := reaper.Start()
+	set := containers.NewSet(children)
+	server := methods(set, &console.Console{Children: children})
 	err = boot.Report(ctx, func(welcome agentapi.Welcome) error {
 		network.LoadDriversAhead(welcome.DeviceAliases)
 		rehearseJSON()
@@ -64,13 +66,20 @@ func serve() error {
 
 // rehearseJSON has encoding/json study the types of a start's calls, as it does at the first use of each.
 func rehearseJSON() {
-	_, _ = json.Marshal([]any{agentapi.Pod{}, agentapi.Network{}, agentapi.CreateRequest{}, agentapi.AttachRequest{}})
+	_, _ = json.Marshal([]any{agentapi.Pod{}, agentapi.Network{}, agentapi.CreateRequest{}, agentapi.AttachRequest{}, []agentapi.DeviceNode{}})
 }
 
-func methods(set *containers.Set) rpc.Server {
+func methods(set *containers.Set, shell *console.Console) rpc.Server {
 	server := rpc.Server{}
-	handle(server, agentapi.Setup, boot.Setup)
-	handle(server, agentapi.LoadDrivers, network.LoadDrivers)
+	handle(server, agentapi.Setup, func(pod agentapi.Pod) error {
+		shell.Enabled.Store(pod.DebugConsole)
+		return boot.Setup(pod)
+	})
+	agentapi.Console.Handle(server, shell.Open)
+	agentapi.Forward.Handle(server, network.Forward)
+	agentapi.LoadDrivers.Handle(server, func(_ context.Context, in agentapi.Network) ([]agentapi.DeviceNode, error) {
+		return network.LoadDrivers(in)
+	})
 	agentapi.ConfigureNetwork.Handle(server, func(ctx context.Context, in agentapi.Network) (rpc.Empty, error) {
 		return rpc.Empty{}, network.Configure(ctx, in)
 	})

@@ -14,10 +14,11 @@ import (
 
 func main() {
 	p := plugin.Plugin{
-		Dial:     nodeapi.Dial,
-		Timeline: timeline.Of,
-		Folders:  []string{"/etc/cni/fastiov.d", "/etc/cni/net.d"},
-		Stdout:   os.Stdout,
+		Dial:      nodeapi.Dial,
+		Timeline:  timeline.Of,
+		Folders:   []string{"/etc/cni/fastiov.d", "/etc/cni/net.d"},
+		DANFolder: "/run/kata-containers/dans",
+		Stdout:    os.Stdout,
 	}
 	skel.PluginMainFuncs(p.Funcs(), version.PluginSupports("0.3.1", "0.4.0", "1.0.0", "1.1.0"), "CNI plugin fastiov")
 }

@@ -10,15 +10,19 @@ import (
 	"os/signal"
 	"runtime"
 	"syscall"
+	"time"
 
 	"github.com/coreos/go-systemd/v22/activation"
 
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
+	"fastiov/packages/internal/kata"
+	"fastiov/packages/internal/pcidp"
 	"fastiov/packages/internal/template"
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/internal/vmm"
 	"fastiov/packages/node/internal/daemon"
+	"fastiov/packages/node/internal/deviceplugin"
 	"fastiov/packages/node/internal/firewall"
 	"fastiov/packages/node/internal/prepare"
 	"fastiov/packages/node/internal/state"
@@ -96,14 +100,25 @@ func serve(ctx context.Context, node prepare.Node) error {
 	if len(listeners) != 1 || listeners[0] == nil {
 		return errors.New("systemd passed no socket: use `systemctl start fastiov-node`")
 	}
-	d, err := daemon.New(daemon.Options{
+	options := daemon.Options{
 		Config: node.Config, Host: node.Host, Store: node.Store, Firewall: &firewall.Pods{}, EndGuest: endGuest,
-		Timelines: timeline.Folder, CPUs: runtime.NumCPU(),
-	})
+		Timelines: timeline.Folder, KataFolder: kata.Folder, CPUs: runtime.NumCPU(),
+	}
+	inCluster := node.Config.Host.Kubernetes.On()
+	if inCluster {
+		options.Allocations = deviceplugin.Allocations
+	}
+	d, err := daemon.New(options)
 	if err != nil {
 		return err
 	}
 	defer d.Close()
+	if inCluster {
+		go deviceplugin.Plugin{
+			Offers: d.Offers, Identify: node.Host.Identify, Pools: node.Config.Pools, ConfigPath: pcidp.Path,
+			Registry: deviceplugin.Registry, InfoFolder: deviceplugin.InfoFolder, Interval: 5 * time.Second,
+		}.Run(ctx)
+	}
 	d.Serve(ctx, listeners[0])
 	return nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -127,6 +128,9 @@ func (e experiment) withVariants(list string) (experiment, error) {
 		if !known {
 			return e, fmt.Errorf("there is no variant named %q; accepted: %s", name, strings.Join(slices.Sorted(maps.Keys(variants)), ", "))
 		}
+		if name == kataVariant {
+			return e, errors.New("--kata adds the variant kata, beside fastiov")
+		}
 		if v.noNetwork && slices.ContainsFunc(loads, func(l load) bool { return l.isFunction() || l.isMeter() }) {
 			return e, fmt.Errorf("the experiment %s needs a network, and %s has none", e.name, name)
 		}
@@ -138,6 +142,9 @@ func (e experiment) withVariants(list string) (experiment, error) {
 // needs returns the most pods, and the most guest memory, of any one trial.
 func (e experiment) needs() (pods, poolMiB int) {
 	for _, t := range e.trials {
+		if t.Variant == kataVariant {
+			t.MemoryMiB += kataBaseMiB
+		}
 		pods, poolMiB = max(pods, t.Pods), max(poolMiB, t.Pods*t.MemoryMiB)
 	}
 	return pods, poolMiB

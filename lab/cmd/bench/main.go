@@ -18,7 +18,7 @@ const outputFolder = "out/bench"
 type options struct {
 	full         bool
 	only, commit string
-	model        string
+	model, kata  string
 	variants     string
 	rounds       int
 	remote       remote
@@ -32,6 +32,7 @@ func main() {
 	flag.IntVar(&o.rounds, "rounds", 0, "rounds of each experiment, in place of its own number")
 	flag.StringVar(&o.commit, "commit", "", "the commit to record")
 	flag.StringVar(&o.model, "model", "", "a `file` with the weights of microsoft/resnet-50, in place of a download")
+	flag.StringVar(&o.kata, "kata", "", "a `folder` with an extension of upstream Kata, to add as the variant kata")
 	flag.StringVar(&o.remote.destination, "node", "", "use the real node at this SSH `destination`, which must have no pods")
 	flag.StringVar(&o.remote.sshConfig, "ssh-config", "", "with --node: a `file` for ssh -F")
 	flag.TextVar(&o.remote.peer, "peer", netip.Addr{}, "with --node: this machine's `address` on the pods' network")
@@ -56,6 +57,8 @@ func run(ctx context.Context, o options) error {
 		return errors.New("--rounds must be at least 1")
 	case (o.remote.destination != "") != o.remote.peer.IsValid():
 		return errors.New("--node and --peer go together")
+	case o.kata != "" && o.remote.destination != "":
+		return errors.New("--kata is for the lab, and --node names another node")
 	case o.variants != "" && len(chosen) > 1:
 		return errors.New("--variants is for one experiment, and --full runs all")
 	case o.variants != "":
@@ -67,12 +70,18 @@ func run(ctx context.Context, o options) error {
 	if o.remote.destination != "" {
 		open = o.remote.open
 	}
+	if o.kata != "" {
+		open = openWithKata(o.kata)
+	}
 
 	report := results{Commit: o.commit, Runs: []summary{}}
 	all := []measurement{}
 	for _, e := range chosen {
 		if o.rounds > 0 {
 			e.rounds = o.rounds
+		}
+		if o.kata != "" {
+			e = e.withKata()
 		}
 		fmt.Printf("\nExperiment %s: %s\n", e.name, e.question)
 		bursts, facts, err := e.run(ctx, open, o.model)

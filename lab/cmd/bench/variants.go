@@ -10,6 +10,8 @@ type variant struct {
 	rebind bool
 	// prezeroed is the percentage of the pods' pages that are zeroed beforehand, though D is off.
 	prezeroed int
+	// handler is fastiov if empty.
+	handler string
 	// includes names the variant whose switch this one has off too, and so is to be compared with.
 	includes string
 }
@@ -33,6 +35,7 @@ var variants = map[string]variant{
 	"no-template": {settings: node.Settings{NoTemplates: true}},
 	"open-reset":  {settings: node.Settings{ResetAtOpen: true}},
 	"unconfined":  {settings: node.Settings{Unconfined: true}},
+	kataVariant:   {handler: "kata-upstream"},
 	"prezero-10":  {settings: vanilla, prezeroed: 10},
 	"prezero-50":  {settings: vanilla, prezeroed: 50},
 	"prezero-100": {settings: vanilla, prezeroed: 100},

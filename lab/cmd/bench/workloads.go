@@ -42,7 +42,7 @@ func (m meter) rate(sample burst.Sample) (rate float64) {
 
 // request returns the burst of a trial.
 func (s *site) request(t trial) burst.Request {
-	request := burst.Request{Pods: t.Pods, MemoryMiB: t.MemoryMiB, Script: node.Ping(s.peer)}
+	request := burst.Request{Pods: t.Pods, MemoryMiB: t.MemoryMiB, Script: node.Ping(s.peer), Handler: variants[t.Variant].handler}
 	if variants[t.Variant].noNetwork {
 		request.Script = "echo ready"
 	}

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -26,6 +27,10 @@ import (
 )
 
 func main() {
+	if filepath.Base(os.Args[0]) == "multinet" {
+		serveAsMultinet()
+		return
+	}
 	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "labtool:", err)
 		os.Exit(1)

@@ -100,7 +100,7 @@ func launchPod(ctx context.Context, runtime cri.RuntimeServiceClient, request bu
 		Hostname: sample.Name, LogDirectory: logFolder,
 		Linux: &cri.LinuxPodSandboxConfig{Resources: resources, SecurityContext: &cri.LinuxSandboxSecurityContext{NamespaceOptions: namespaces}},
 	}
-	sandbox, err := runtime.RunPodSandbox(ctx, &cri.RunPodSandboxRequest{Config: config, RuntimeHandler: "fastiov"})
+	sandbox, err := runtime.RunPodSandbox(ctx, &cri.RunPodSandboxRequest{Config: config, RuntimeHandler: cmp.Or(request.Handler, "fastiov")})
 	if err != nil {
 		return "", err
 	}

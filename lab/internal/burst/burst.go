@@ -9,6 +9,8 @@ type Request struct {
 	Script string `json:"script"`
 	// Image is busybox if empty.
 	Image string `json:"image,omitempty"`
+	// Handler is fastiov if empty.
+	Handler string `json:"handler,omitempty"`
 	// SecondLine also waits for a second line, at which the workload is done.
 	SecondLine bool `json:"second_line,omitempty"`
 	// Replacements is how often each pod is replaced by a new one, as soon as it is ready. Only those are reported.

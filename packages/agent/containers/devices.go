@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"os"
 	"sync"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"fastiov/packages/internal/bpf"
 )
 
 // standardDevices are the character devices that crun allows every container, beside pseudo-terminals:
@@ -15,29 +16,15 @@ var standardDevices = [][2]int32{{1, 3}, {1, 5}, {1, 7}, {1, 8}, {1, 9}, {5, 0},
 
 const pseudoTerminalMajor = 136
 
-// instruction is the kernel's struct bpf_insn.
-type instruction struct {
-	code, registers uint8
-	offset          int16
-	value           int32
-}
-
 // standardFilter lets a process make any device node, and open only the standard ones.
-func standardFilter() []instruction {
+func standardFilter() []bpf.Instruction {
 	// The registers. The request is a struct bpf_cgroup_dev_ctx.
 	const verdict, request, access, major, minor = 0, 1, 2, 3, 4
 	const opening = (unix.BPF_DEVCG_ACC_READ | unix.BPF_DEVCG_ACC_WRITE) << 16
-	load := func(register uint8, offset int16) instruction {
-		return instruction{unix.BPF_LDX | unix.BPF_MEM | unix.BPF_W, request<<4 | register, offset, 0}
-	}
-	skipIf := func(register, test uint8, value int32, count int16) instruction {
-		return instruction{unix.BPF_JMP | test, register, count, value}
-	}
-	allow := instruction{unix.BPF_ALU | unix.BPF_MOV, verdict, 0, 1}
-	deny := instruction{unix.BPF_ALU | unix.BPF_MOV, verdict, 0, 0}
-	exit := instruction{code: unix.BPF_JMP | unix.BPF_EXIT}
+	load := func(register uint8, offset int16) bpf.Instruction { return bpf.LoadWord(register, request, offset) }
+	skipIf, allow, deny, exit := bpf.SkipIf, bpf.Set(verdict, 1), bpf.Set(verdict, 0), bpf.Exit
 
-	program := []instruction{
+	program := []bpf.Instruction{
 		load(access, 0), load(major, 4), load(minor, 8),
 		skipIf(access, unix.BPF_JSET, opening, 2), allow, exit,
 		skipIf(access, unix.BPF_JSET, unix.BPF_DEVCG_DEV_CHAR, 2), deny, exit,
@@ -49,22 +36,9 @@ func standardFilter() []instruction {
 	return append(program, deny, exit)
 }
 
-func bpf[Attributes any](command uintptr, attributes *Attributes) (uint32, error) {
-	result, _, errno := unix.Syscall(unix.SYS_BPF, command, uintptr(unsafe.Pointer(attributes)), unsafe.Sizeof(*attributes))
-	if errno != 0 {
-		return 0, errno
-	}
-	return uint32(result), nil
-}
-
 // loadedFilter is the filter's descriptor. crun would have the kernel verify its own for each container.
 var loadedFilter = sync.OnceValues(func() (uint32, error) {
-	program, licence := standardFilter(), []byte("Apache-2.0\x00")
-	return bpf(unix.BPF_PROG_LOAD, &struct {
-		kind, length uint32
-		program      *instruction
-		licence      *byte
-	}{unix.BPF_PROG_TYPE_CGROUP_DEVICE, uint32(len(program)), &program[0], &licence[0]})
+	return bpf.Load(unix.BPF_PROG_TYPE_CGROUP_DEVICE, unix.BPF_CGROUP_DEVICE, standardFilter())
 })
 
 // makeFilteredCgroup makes a cgroup whose processes can open only the standard devices.
@@ -79,7 +53,7 @@ func makeFilteredCgroup(path string) error {
 	cgroup, err := unix.Open(path, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err == nil {
 		defer unix.Close(cgroup)
-		_, err = bpf(unix.BPF_PROG_ATTACH, &[...]uint32{uint32(cgroup), filter, unix.BPF_CGROUP_DEVICE, unix.BPF_F_ALLOW_MULTI})
+		_, err = bpf.Call(unix.BPF_PROG_ATTACH, &[...]uint32{uint32(cgroup), filter, unix.BPF_CGROUP_DEVICE, unix.BPF_F_ALLOW_MULTI})
 	}
 	if err != nil {
 		return fmt.Errorf("filtering the devices of %s: %w", path, err)

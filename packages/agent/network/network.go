@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"os"
 	"path"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -78,6 +78,12 @@ func Configure(ctx context.Context, network agentapi.Network) error {
 func (k kernel) linkOf(address string) (netlink.Link, error) {
 	entries, _ := os.ReadDir(path.Join(pciDevices, address, "net"))
 	if len(entries) == 0 {
+		// A virtio device lies below its PCI function.
+		if folders, _ := filepath.Glob(path.Join(pciDevices, address, "virtio*/net")); folders != nil {
+			entries, _ = os.ReadDir(folders[0])
+		}
+	}
+	if len(entries) == 0 {
 		return nil, nil
 	}
 	link, err := k.LinkByName(entries[0].Name())
@@ -125,10 +131,23 @@ func (k kernel) raise(link netlink.Link, want podnet.Interface) error {
 	if err := k.LinkSetUp(link); err != nil {
 		return fmt.Errorf("raising the link: %w", err)
 	}
+	// IPAM has made each address unique, and duplicate detection would hold it back for a second.
+	flags := unix.IFA_F_NODAD
+	if want.AllRoutes {
+		flags |= unix.IFA_F_NOPREFIXROUTE
+	}
 	for _, address := range want.Addresses {
-		// IPAM has made the address unique, and duplicate detection would hold it back for a second.
-		if err := k.AddrAdd(link, &netlink.Addr{IPNet: ipNet(address), Flags: unix.IFA_F_NODAD}); err != nil {
+		if err := k.AddrAdd(link, &netlink.Addr{IPNet: podnet.IPNet(address), Flags: flags}); err != nil {
 			return fmt.Errorf("adding the address %s: %w", address, err)
+		}
+	}
+	for _, neighbour := range want.Neighbours {
+		mac, err := net.ParseMAC(neighbour.MAC)
+		if err == nil {
+			err = k.NeighSet(&netlink.Neigh{LinkIndex: link.Attrs().Index, State: netlink.NUD_PERMANENT, IP: neighbour.Address.AsSlice(), HardwareAddr: mac})
+		}
+		if err != nil {
+			return fmt.Errorf("adding the neighbour %s: %w", neighbour.Address, err)
 		}
 	}
 	for _, route := range want.Routes {
@@ -141,8 +160,11 @@ func (k kernel) raise(link netlink.Link, want podnet.Interface) error {
 
 func (k kernel) addRoute(link netlink.Link, want podnet.Route) error {
 	route := netlink.Route{
-		LinkIndex: link.Attrs().Index, Dst: ipNet(want.Destination.Masked()), Gw: want.Gateway.AsSlice(),
+		LinkIndex: link.Attrs().Index, Dst: podnet.IPNet(want.Destination.Masked()), Gw: want.Gateway.AsSlice(), Src: want.Source.AsSlice(),
 		MTU: want.MTU, AdvMSS: want.AdvMSS, Priority: want.Priority, Table: want.Table,
+	}
+	if want.OnLink {
+		route.Flags = unix.RTNH_F_ONLINK
 	}
 	if want.Scope != nil {
 		route.Scope = netlink.Scope(*want.Scope)
@@ -154,8 +176,4 @@ func (k kernel) addRoute(link netlink.Link, want podnet.Route) error {
 		return err
 	}
 	return nil
-}
-
-func ipNet(prefix netip.Prefix) *net.IPNet {
-	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
 }

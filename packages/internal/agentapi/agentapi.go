@@ -26,12 +26,16 @@ const CodeNotFound = "no-such-process"
 const (
 	// Setup gives a fresh guest its identity.
 	Setup rpc.Method[Pod, rpc.Empty] = "Setup"
-	// LoadDrivers starts the devices, so their DMA must work by then.
-	LoadDrivers rpc.Method[Network, rpc.Empty] = "LoadDrivers"
+	// LoadDrivers starts the devices, so their DMA must work by then. It returns the nodes of those that are handed over.
+	LoadDrivers rpc.Method[Network, []DeviceNode] = "LoadDrivers"
 	// ConfigureNetwork returns once every interface can carry packets.
 	ConfigureNetwork rpc.Method[Network, rpc.Empty] = "ConfigureNetwork"
 	// Ping shows that the guest does not hang.
 	Ping rpc.Method[rpc.Empty, rpc.Empty] = "Ping"
+	// Forward carries a TCP connection to a port of the pod's loopback.
+	Forward rpc.StreamMethod[int] = "Forward"
+	// Console takes a shell's program, and then carries its terminal. fastiovctl calls it.
+	Console rpc.StreamMethod[ConsoleRequest] = "Console"
 )
 
 // The calls about a container.
@@ -68,17 +72,40 @@ type Pod struct {
 	Hostname string            `json:"hostname"`
 	Files    map[string]string `json:"files"`
 	Sysctls  map[string]string `json:"sysctls"`
+	// DebugConsole allows Console.
+	DebugConsole bool `json:"debug_console,omitempty"`
+}
+
+// ConsoleRequest describes a shell. The guest's root has none, so its static program comes first on the stream.
+type ConsoleRequest struct {
+	ProgramSize int64  `json:"program_size"`
+	Terminal    string `json:"terminal"`
+	Columns     uint16 `json:"columns"`
+	Rows        uint16 `json:"rows"`
 }
 
 // Network lists the pod's devices, and the sysctls that exist only once those have their names.
 type Network struct {
 	Devices []Device          `json:"devices"`
 	Sysctls map[string]string `json:"sysctls"`
+	// Modules are loaded first. Each has a name, and then parameters.
+	Modules []string `json:"modules,omitempty"`
+	// HandedOver has the PCI addresses of the devices that containers drive through VFIO.
+	HandedOver []string `json:"handed_over,omitempty"`
+}
+
+// DeviceNode is a character device of the guest.
+type DeviceNode struct {
+	Path  string `json:"path"`
+	Major int64  `json:"major"`
+	Minor int64  `json:"minor"`
 }
 
 // Device is a network device, by its PCI address in the guest.
 type Device struct {
-	Address   string           `json:"address"`
+	Address string `json:"address"`
+	// Driver names a module, for a device whose PCI id does not.
+	Driver    string           `json:"driver,omitempty"`
 	Interface podnet.Interface `json:"interface"`
 }
 

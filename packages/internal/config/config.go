@@ -56,6 +56,8 @@ type Pool struct {
 	PF string
 	// VFs is 0 for as many as the PF offers.
 	VFs int
+	// Resource is its name in Kubernetes, or empty for the default.
+	Resource string
 }
 
 // Share is a part of the machine's memory: Percent of it if that is set, and otherwise Bytes.
@@ -130,6 +132,9 @@ core_scheduling = %t
 		if pool.VFs > 0 {
 			text += fmt.Sprintf("vfs = %d\n", pool.VFs)
 		}
+		if pool.Resource != "" {
+			text += fmt.Sprintf("resource = %q\n", pool.Resource)
+		}
 	}
 	if host := c.Host.String(); host != "" {
 		text += "\n" + host
@@ -139,6 +144,7 @@ core_scheduling = %t
 
 // Digest is the same for two configurations that mean the same to the node daemon.
 func (c Config) Digest() string {
+	inCluster := c.Host.Kubernetes.On()
 	c.Host = Host{}
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(c.String())))
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, c.String(), inCluster)))
 }

@@ -13,7 +13,7 @@ import (
 	"fastiov/packages/internal/nodeapi"
 )
 
-const everyKey = `# Zürich, rack 4
+var everyKey = `# Zürich, rack 4
 version = 1
 
 [fast_path]
@@ -46,6 +46,7 @@ concurrent_starts = 12
 name = "front"
 pf = "enp1s0f0"
 vfs = 4
+resource = "example.com/front"
 
 [[pool]]
 pf = "3B:00.1"
@@ -88,6 +89,23 @@ open_to_pods = [9464, "53/UDP", "9464/tcp"]
 
 [metrics]
 listen = 9464
+pods = true
+
+[kubernetes]
+version = "v1.34.3"
+api_server = "api.example.com:6443/"
+ca_certificates = """` + anAuthority + `"""
+token = "abcdef.0123456789abcdef"
+cluster_dns = "10.96.0.10"
+cluster_domain = "Cluster.Example."
+node_ip = "192.0.2.10"
+labels = ["example.com/rack=4", "topology.kubernetes.io/zone=a", "spare="]
+extra_pods = 5
+drain_timeout = "1 hour"
+
+[kata]
+disable_aliases = true
+upstream = "4.1.0"
 
 [journal]
 upload_url = "https://logs.example.com/insert/journald/upload"
@@ -119,7 +137,7 @@ var everySetting = Config{
 	HugePages:        Share{Percent: 62.5},
 	Guest:            Guest{1 << 30, 2, 32 << 20, false},
 	ConcurrentStarts: 12,
-	Pools:            []Pool{{"front", "enp1s0f0", 4}, {"0000:3b:00.1", "0000:3b:00.1", 0}},
+	Pools:            []Pool{{"front", "enp1s0f0", 4, "example.com/front"}, {"0000:3b:00.1", "0000:3b:00.1", 0, ""}},
 	Host: Host{
 		Node: Identity{"node1.example.com", "https://me:hunter2@config.example.com/nodes/1.toml?rack=4"},
 		Management: Management{
@@ -132,8 +150,13 @@ var everySetting = Config{
 		Update:   Update{"https://updates.example.com/stable/", "1.2.0", true, "6h0m0s", "0s", "Sun,Sat 02:00-04:30", "5m0s"},
 		Install:  Install{"auto", true},
 		Firewall: Firewall{true, []string{"192.0.2.0/24", "2001:db8::1/128"}, []string{"9464/tcp", "53/udp"}},
-		Metrics:  Metrics{":9464"},
-		Journal:  Journal{"https://logs.example.com:19532/insert/journald"},
+		Metrics:  Metrics{":9464", true},
+		Kubernetes: Kubernetes{
+			"1.34.3", "https://api.example.com:6443", anAuthority, "abcdef.0123456789abcdef", []string{"10.96.0.10"}, "cluster.example",
+			[]string{"192.0.2.10"}, []string{"example.com/rack=4", "topology.kubernetes.io/zone=a", "spare="}, 5, "1h0m0s",
+		},
+		Kata:    Kata{true, "4.1.0"},
+		Journal: Journal{"https://logs.example.com:19532/insert/journald"},
 		Registries: []Registry{
 			{"registry.example.com:5000", []string{"https://mirror.example.com", "http://[2001:db8::5]:5000/v2/cache"}, "node", ` hunter2\"`},
 			{Host: "http://lab"},

@@ -21,6 +21,8 @@ type Host struct {
 	Install    Install    `toml:"install,omitempty"`
 	Metrics    Metrics    `toml:"metrics,omitempty"`
 	Journal    Journal    `toml:"journal,omitempty"`
+	Kubernetes Kubernetes `toml:"kubernetes,omitempty"`
+	Kata       Kata       `toml:"kata,omitempty"`
 	Registries []Registry `toml:"registry,omitempty"`
 }
 
@@ -97,6 +99,9 @@ const hidden = "xxxxx"
 func (c Config) Redacted() Config {
 	c.Host.Node.ConfigURL, c.Host.Proxy.URL = RedactURL(c.Host.Node.ConfigURL), RedactURL(c.Host.Proxy.URL)
 	c.Host.Update.Source = RedactURL(c.Host.Update.Source)
+	if c.Host.Kubernetes.Token != "" {
+		c.Host.Kubernetes.Token = hidden
+	}
 	c.Host.Registries = slices.Clone(c.Host.Registries)
 	for i, registry := range c.Host.Registries {
 		if registry.Password != "" {

@@ -41,6 +41,11 @@ func TestAMistakeInTheHostsSettingsIsRefusedWithItsRemedy(t *testing.T) {
 		{"update.version = 1.2", `the decimal number 1.2 is refused; accepted: numbers with dots between them`},
 		{"update.reboot_window = 'at night'", `such as "02:00-04:00"`},
 		{"update.reboot_window = '02:00-02:10'", `lower update.random_delay`},
+		{"[kubernetes]\ntoken = 'abcdef.0123456789abcdef'", `node.toml:1: kubernetes.api_server: missing`},
+		{"kubernetes.api_server = 'http://a'", `kubernetes.api_server: the value is refused; accepted: the API server's URL`},
+		{"kubernetes.labels = 'node-role.kubernetes.io/worker='", `accepted: labels that a kubelet may give itself`},
+		{"kubernetes.labels = 'a=b c'", `"c" is refused`},
+		{"[[pool]]\npf = 'a'\nresource = 'front'", `pool[1].resource: "front" is refused`},
 		{"[registry]\nhost = 'a'", `begin each registry with the line [[registry]]`},
 		{"[[registry]]\nusername = 'a'", `registry[1].host: missing`},
 		{"[[registry]]\nhost = '..'", `registry[1].host: the value is refused`},
@@ -58,6 +63,7 @@ func TestNeitherAnErrorNorTheRedactedSettingsShowAPassword(t *testing.T) {
 	for _, text := range []string{
 		"[[registry]]\npassword = hunter2", "[[registry]]\nPasswd = hunter2", "[[registry]]\nhost = 'me:hunter2@a'",
 		"[[registry]]\nmirrors = 'https://me:hunter2@a'", "proxy.url = 'socks://me:hunter2@a'", "proxy.url = http://me:hunter2@a",
+		"kubernetes.token = 'hunter2'", "[kubernetes]\ntoken = hunter2",
 	} {
 		if _, err := Parse("node.toml", []byte(text)); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v", text, err)
@@ -66,7 +72,7 @@ func TestNeitherAnErrorNorTheRedactedSettingsShowAPassword(t *testing.T) {
 	if got := (Config{Host: Host{Update: Update{Source: "https://me:hunter2@a"}}}).Redacted().String(); strings.Contains(got, "hunter2") {
 		t.Error(got)
 	}
-	if text := everySetting.Redacted().String(); strings.Contains(text, "hunter2") || !strings.Contains(text, "proxy.example.com") {
+	if text := everySetting.Redacted().String(); strings.Contains(text, "hunter2") || strings.Contains(text, "0123456789abcdef") || !strings.Contains(text, "proxy.example.com") {
 		t.Error(text)
 	}
 	if got := RedactURL("https://token@a/node.toml?token"); got != "https://xxxxx@a/node.toml?xxxxx" {
@@ -77,13 +83,18 @@ func TestNeitherAnErrorNorTheRedactedSettingsShowAPassword(t *testing.T) {
 	}
 }
 
-func TestCertificatesMayBeIndentedAndNoneMayBeDamaged(t *testing.T) {
-	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, key.Public(), key)
+var aPrivateKey = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+
+var anAuthority = func() string {
+	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, aPrivateKey.Public(), aPrivateKey)
 	if err != nil {
-		t.Fatal(err)
+		panic(err)
 	}
-	one := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+}()
+
+func TestCertificatesMayBeIndentedAndNoneMayBeDamaged(t *testing.T) {
+	one, key := anAuthority, aPrivateKey
 	parse := func(text string) (Config, error) {
 		return Parse("node.toml", []byte("tls.ca_certificates = '''\n"+text+"'''"))
 	}

@@ -39,8 +39,10 @@ func hostTables(h *Host, registry *Registry) []table {
 			spelledKey("disk", `"auto", a disk's serial number, or its path, such as "/dev/disk/by-path/pci-0000:5e:00.0-nvme-1"`, &h.Install.Disk, disk),
 			switchKey("encrypt", &h.Install.Encrypt),
 		}},
-		{"metrics", []key{listenKey(&h.Metrics.Listen)}},
+		{"metrics", []key{listenKey(&h.Metrics.Listen), switchKey("pods", &h.Metrics.Pods)}},
 		{"journal", []key{secret(spelledKey("upload_url", `a URL with no password, such as "https://logs.example.com:19532"`, &h.Journal.UploadURL, uploadURL))}},
+		{"kubernetes", kubernetesKeys(&h.Kubernetes)},
+		{"kata", kataKeys(&h.Kata)},
 		{registryTable, []key{
 			secret(spelledKey("host", acceptedRegistry, &registry.Host, registryHost)),
 			secret(listKey("mirrors", `URLs such as "https://mirror.example.com"; a mirror's password goes in a [[registry]] of its own`, &registry.Mirrors, words, mirrorURL)),

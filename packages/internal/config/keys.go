@@ -81,6 +81,7 @@ func poolKeys(pool *Pool) []key {
 			return ok || interfaceName.MatchString(text)
 		}),
 		countKey("vfs", &pool.VFs, MaxVFs),
+		spelledKey("resource", spelling.AcceptedResource, &pool.Resource, spelling.Resource),
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 // Metrics has the address at which Prometheus is answered.
 type Metrics struct {
 	Listen string `toml:"listen,omitempty"`
+	// Pods adds each pod's use, under its name.
+	Pods bool `toml:"pods,omitempty"`
 }
 
 // Journal names a collector that speaks the protocol of systemd-journal-upload.

@@ -37,14 +37,23 @@ type parser struct {
 	mistakes []mistake
 }
 
-// Parse reads the text of a node.toml. file names it in errors.
-func Parse(file string, raw []byte) (Config, error) {
+// Decode returns what Read has read as UTF-8, however an editor saved it. file names it in errors.
+func Decode(file string, raw []byte) ([]byte, error) {
 	if len(raw) > maxFileSize {
-		return Config{}, fmt.Errorf("%s: larger than 1 MiB, which no node.toml is", file)
+		return nil, fmt.Errorf("%s: larger than 1 MiB, which no configuration is", file)
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
 	if err != nil {
-		return Config{}, fmt.Errorf("%s: %w", file, err)
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	return text, nil
+}
+
+// Parse reads the text of a node.toml. file names it in errors.
+func Parse(file string, raw []byte) (Config, error) {
+	text, err := Decode(file, raw)
+	if err != nil {
+		return Config{}, err
 	}
 	p := &parser{config: Default()}
 	p.tables = tables(&p.config, &p.pool, &p.registry)
@@ -82,6 +91,7 @@ func (p *parser) readDocument(document map[string]any) {
 		p.checkManagement()
 		p.checkProxy()
 		p.checkUpdate()
+		p.checkKubernetes()
 	}
 }
 

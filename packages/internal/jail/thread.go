@@ -1,6 +1,8 @@
 package jail
 
 import (
+	"fmt"
+	"os"
 	"runtime"
 
 	"golang.org/x/sys/unix"
@@ -20,4 +22,14 @@ func OnSpareThread(work func() error) error {
 		result <- OnSpareThread(work)
 	}()
 	return <-result
+}
+
+// InNetwork runs work in a network namespace. The sockets and taps that it opens stay there.
+func InNetwork(namespace *os.File, work func() error) error {
+	return OnSpareThread(func() error {
+		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
+			return fmt.Errorf("entering %s: %w", namespace.Name(), err)
+		}
+		return work()
+	})
 }

@@ -27,12 +27,22 @@ type AdmitRequest struct {
 	ShimPID     int    `json:"shim_pid"`
 	MemoryLimit int64  `json:"memory_limit"`
 	MilliCPUs   int64  `json:"milli_cpus"`
+	// MemoryOverhead is what the pod's RuntimeClass adds for its guest.
+	MemoryOverhead int64 `json:"memory_overhead,omitempty"`
+	// HasLinks is set if other CNI plugins have given the pod a network.
+	HasLinks bool `json:"has_links,omitempty"`
+	// Annotations are those of the pod that are meant for Kata.
+	Annotations map[string]string `json:"annotations,omitempty"`
 	// CgroupParent lets the daemon end the guest of a shim that has died.
 	CgroupParent string `json:"cgroup_parent"`
 }
 
+// ProbeNamespace is that of the pods with which the node tests itself.
+const ProbeNamespace = "fastiov-probe"
+
 // Grant is all that a shim needs to know to start a guest.
 type Grant struct {
+	Tuning
 	// MemoryBytes is a whole number of 2 MiB pages.
 	MemoryBytes int64    `json:"memory_bytes"`
 	VCPUs       int      `json:"vcpus"`
@@ -46,6 +56,23 @@ type Grant struct {
 	CallTimeout  time.Duration `json:"call_timeout"`
 	// HangTimeout is how long a running guest may be silent, or 0 for no limit.
 	HangTimeout time.Duration `json:"hang_timeout"`
+}
+
+// Tuning is what Kata's settings ask of one guest. Its words have been checked.
+type Tuning struct {
+	KernelParams []string `json:"kernel_params,omitempty"`
+	// Modules each have a name, and then parameters.
+	Modules []string `json:"modules,omitempty"`
+	// VFIO leaves the VFs to the containers, in place of the guest's drivers.
+	VFIO         bool `json:"vfio,omitempty"`
+	PinVCPUs     bool `json:"pin_vcpus,omitempty"`
+	Debug        bool `json:"debug,omitempty"`
+	DebugConsole bool `json:"debug_console,omitempty"`
+}
+
+// MustBoot is true of a guest that no template fits, since that has had its arguments, and has its drivers.
+func (t Tuning) MustBoot() bool {
+	return len(t.KernelParams)+len(t.Modules) > 0 || t.VFIO || t.Debug
 }
 
 // Device is a leased VF, and the interface that it becomes.
@@ -69,6 +96,8 @@ type FastPath struct {
 type LaunchedRequest struct {
 	SandboxID string `json:"sandbox_id"`
 	VMMPID    int    `json:"vmm_pid"`
+	// ContextID is the guest's vsock address.
+	ContextID uint32 `json:"context_id"`
 }
 
 // QuarantineRequest names a device, and what is wrong with it.

@@ -9,6 +9,8 @@ import (
 const (
 	// Lease gives an attachment a VF, configured through its PF, or says what ran out.
 	Lease rpc.Method[LeaseRequest, Device] = "Lease"
+	// FindUplink returns the PF from which Lease would take a VF now.
+	FindUplink rpc.Method[LeaseRequest, Uplink] = "FindUplink"
 	// Inspect returns an attachment's device, or says what is wrong with it.
 	Inspect rpc.Method[Attachment, Device] = "Inspect"
 	// Release ends an attachment. Its VF is free once the VMM is gone. An unknown one is no error.
@@ -65,11 +67,19 @@ type LeaseRequest struct {
 	Attachment
 	// Netns is the path of the pod's network namespace. The lease lapses if that disappears.
 	Netns string `json:"netns"`
+	// Pod is NAMESPACE/NAME, if the runtime says.
+	Pod string `json:"pod,omitempty"`
 	// NoDevice records the attachment, and gives its guest no interface.
 	NoDevice  bool             `json:"no_device,omitempty"`
 	Selector  Selector         `json:"selector"`
 	Settings  Settings         `json:"settings"`
 	Interface podnet.Interface `json:"interface"`
+}
+
+// Uplink is a pool, and the name of its PF's interface.
+type Uplink struct {
+	Pool      string `json:"pool"`
+	Interface string `json:"interface"`
 }
 
 // CollectRequest lists the attachments of a network that the runtime still knows.

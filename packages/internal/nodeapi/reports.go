@@ -6,6 +6,8 @@ import "fastiov/packages/internal/rpc"
 const (
 	// Describe returns the whole state of the node, at one instant.
 	Describe rpc.Method[rpc.Empty, Node] = "Describe"
+	// Locate returns the vsock address of a sandbox's running guest.
+	Locate rpc.Method[string, uint32] = "Locate"
 	// Reinstate ends a VF's quarantine.
 	Reinstate rpc.Method[ReinstateRequest, rpc.Empty] = "Reinstate"
 )

@@ -1,6 +1,10 @@
 package nodeapi
 
 import (
+	"context"
+	"errors"
+	"io"
+	"syscall"
 	"time"
 
 	"fastiov/packages/internal/rpc"
@@ -16,6 +20,17 @@ const (
 
 // CodeAskAgain comes from a daemon that is stopping. The next one answers on the same socket.
 const CodeAskAgain = "ask-again"
+
+// Queue is AwaitTurn that outlasts the daemon: if that stops or dies, it takes up its place with the next.
+func Queue(ctx context.Context, dial rpc.Dialer, request TurnRequest) error {
+	for {
+		_, err := AwaitTurn.Call(ctx, dial, request)
+		died := errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+		if !died && rpc.Code(err) != CodeAskAgain {
+			return err
+		}
+	}
+}
 
 // TurnRequest is the lease that a sandbox is about to ask for.
 type TurnRequest struct {

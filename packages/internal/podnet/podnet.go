@@ -1,7 +1,10 @@
 // Package podnet describes a pod's network interface, on its way from the CNI plugin to the guest.
 package podnet
 
-import "net/netip"
+import (
+	"net"
+	"net/netip"
+)
 
 // Interface is what the guest must make of one network device.
 type Interface struct {
@@ -10,6 +13,15 @@ type Interface struct {
 	MTU       int            `json:"mtu,omitempty"`
 	Addresses []netip.Prefix `json:"addresses"`
 	Routes    []Route        `json:"routes,omitempty"`
+	// AllRoutes says that no address brings a route of its own.
+	AllRoutes  bool        `json:"all_routes,omitempty"`
+	Neighbours []Neighbour `json:"neighbours,omitempty"`
+}
+
+// Neighbour is an address whose MAC is never asked for.
+type Neighbour struct {
+	Address netip.Addr `json:"address"`
+	MAC     string     `json:"mac"`
 }
 
 // Route is a route through an Interface. With no gateway, its destination is on the link.
@@ -21,4 +33,24 @@ type Route struct {
 	Priority    int          `json:"priority,omitempty"`
 	Table       int          `json:"table,omitempty"`
 	Scope       *int         `json:"scope,omitempty"`
+	Source      netip.Addr   `json:"source,omitzero"`
+	// OnLink takes the gateway to be on the link, though no route says so.
+	OnLink bool `json:"on_link,omitempty"`
+}
+
+// Addr returns an address that is not valid for nil.
+func Addr(ip net.IP) netip.Addr {
+	addr, _ := netip.AddrFromSlice(ip)
+	return addr.Unmap()
+}
+
+// Prefix keeps the bits of the host.
+func Prefix(network net.IPNet) netip.Prefix {
+	ones, _ := network.Mask.Size()
+	return netip.PrefixFrom(Addr(network.IP), ones)
+}
+
+// IPNet undoes Prefix.
+func IPNet(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
 }

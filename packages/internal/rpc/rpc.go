@@ -153,3 +153,15 @@ func (s *Stream) receive(message any) error {
 		}
 	}
 }
+
+// Join copies both ways until either side has ended. The caller then closes both.
+func Join(a, b io.ReadWriter) {
+	ended := make(chan struct{}, 2)
+	carry := func(to io.Writer, from io.Reader) {
+		_, _ = io.Copy(to, from)
+		ended <- struct{}{}
+	}
+	go carry(a, b)
+	go carry(b, a)
+	<-ended
+}

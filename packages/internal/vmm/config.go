@@ -2,6 +2,8 @@ package vmm
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"strconv"
 	"strings"
@@ -18,7 +20,7 @@ const (
 	rootImage   = "/usr/lib/fastiov/guest/root.erofs"
 )
 
-// The descriptors that QEMU inherits.
+// The descriptors that QEMU inherits. Each tap and its vhost device follow.
 const (
 	memoryDescriptor = firstDescriptor + iota
 	fileServerDescriptor
@@ -32,9 +34,18 @@ const (
 // MaxDevices is how many devices a guest has slots for.
 const MaxDevices = 16
 
-const firstDeviceSlot = 8
+// MaxTaps is how many slots are left between those and the chipset's.
+const MaxTaps = 7
 
-// Config describes a guest. No text of it reaches QEMU but PCI addresses, which CheckDevices vets.
+const firstDeviceSlot, firstTapSlot = 8, 8 + MaxDevices
+
+// Tap is the host's end of a virtio-net device.
+type Tap struct {
+	File *os.File
+	MAC  net.HardwareAddr
+}
+
+// Config describes a guest. The only text of it in QEMU's options is PCI addresses, which CheckDevices vets.
 type Config struct {
 	Memory *Memory
 	VCPUs  int
@@ -46,6 +57,11 @@ type Config struct {
 	Restored bool
 	// Devices are the host's PCI addresses of the devices to pass through.
 	Devices []string
+	Taps    []Tap
+	// KernelParams are words that package kata has checked. They are no option, and follow our own.
+	KernelParams []string
+	// ConsoleLog, if set, gets all that the guest's kernel says.
+	ConsoleLog io.Writer
 	// SkipImageMap leaves the guest's root out of the IOMMU map.
 	SkipImageMap bool
 	DMAMap       DMAMap
@@ -86,6 +102,9 @@ func CheckDevices(addresses []string) error {
 // GuestAddress returns the PCI address that one of Config.Devices has in the guest.
 func GuestAddress(index int) string { return fmt.Sprintf("0000:00:%02x.0", firstDeviceSlot+index) }
 
+// TapAddress is GuestAddress for one of Config.Taps.
+func TapAddress(index int) string { return GuestAddress(MaxDevices + index) }
+
 func deviceID(index int) string { return "vf" + strconv.Itoa(index) }
 
 func onOff(on bool) string {
@@ -103,8 +122,8 @@ func (c Config) kernel() string {
 	return smpKernel
 }
 
-func kernelArguments() string {
-	return strings.Join([]string{
+func (c Config) kernelArguments() string {
+	own := []string{
 		"root=/dev/pmem0 rootfstype=erofs rootflags=dax=always rootwait ro init=/usr/bin/fastiov-agent",
 		"dma_doorbell=" + doorbellPort,
 		// A panic resets the machine, and QEMU then quits.
@@ -113,7 +132,11 @@ func kernelArguments() string {
 		"no_timer_check tsc=reliable pci=lastbus=0,noearly swiotlb=noforce rcupdate.rcu_expedited=1",
 		// Or an idle guest would wake twice a second, to make room for huge pages that it does not have.
 		"sysctl.vm.compaction_proactiveness=0",
-	}, " ")
+	}
+	if c.ConsoleLog != nil {
+		own = append(own, "ignore_loglevel")
+	}
+	return strings.Join(append(own, c.KernelParams...), " ")
 }
 
 func (c Config) arguments(contextID uint32, imageSize int64) []string {
@@ -135,7 +158,7 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 		add("-incoming", "defer")
 	} else {
 		add("-kernel", "%s", c.kernel())
-		add("-append", "%s", kernelArguments())
+		add("-append", "%s", c.kernelArguments())
 	}
 	// A guest is saved stopped, and its copies must run.
 	add("-global", "migration.store-global-state=off")
@@ -159,6 +182,10 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 	for i, address := range c.Devices {
 		add("-device", "vfio-pci,id=%s,addr=%x,sysfsdev=%s,rombar=0,x-reset-on-open=on,x-dma-map=%s",
 			deviceID(i), firstDeviceSlot+i, sysfsFolder(address), onOff(c.DMAMap == MapAtLaunch))
+	}
+	for i, tap := range c.Taps {
+		add("-netdev", "tap,id=tap%d,fd=%d,vhost=on,vhostfd=%d", i, descriptorCount+2*i, descriptorCount+2*i+1)
+		add("-device", "virtio-net-pci,addr=%x,netdev=tap%d,mac=%s,disable-legacy=on,romfile=", firstTapSlot+i, i, tap.MAC)
 	}
 	if c.DMAMap == MapOnDemand {
 		add("-device", "x-vfio-doorbell,iobase=%s", doorbellPort)

@@ -53,6 +53,15 @@ func Launch(group *Group, config Config) (_ *Machine, err error) {
 			_ = reports.Close()
 		}
 	}()
+	files := make([]*os.File, descriptorCount)
+	for _, tap := range config.Taps {
+		vhostNet, err := os.OpenFile("/dev/vhost-net", os.O_RDWR, 0)
+		if err != nil {
+			return nil, err
+		}
+		defer vhostNet.Close()
+		files = append(files, tap.File, vhostNet)
+	}
 	monitor, theirMonitor, err := socketPair()
 	if err != nil {
 		return nil, err
@@ -64,7 +73,6 @@ func Launch(group *Group, config Config) (_ *Machine, err error) {
 	}
 	defer theirConsole.Close()
 
-	files := make([]*os.File, descriptorCount)
 	files[memoryDescriptor], files[fileServerDescriptor] = config.Memory.file, config.FileServer
 	files[vsockDescriptor], files[monitorDescriptor], files[consoleDescriptor] = vhost, theirMonitor, theirConsole
 	files[stateDescriptor] = config.State
@@ -72,12 +80,24 @@ func Launch(group *Group, config Config) (_ *Machine, err error) {
 	if err != nil {
 		return nil, errors.Join(err, monitor.Close(), console.Close())
 	}
-	return &Machine{process, contextID, Follow(console), reports, len(config.Devices), config.State, newMonitor(monitor)}, nil
+	return &Machine{process, contextID, Follow(tee(console, config.ConsoleLog)), reports, len(config.Devices), config.State, newMonitor(monitor)}, nil
 }
 
 // WaitRunning returns once QEMU has built the machine, and opened its devices.
 func (m *Machine) WaitRunning(ctx context.Context) error {
 	return m.execute(ctx, "qmp_capabilities", nil, nil)
+}
+
+// VCPUThreads returns the id of each vCPU's thread. Call it after WaitRunning, and before the guest has run anything of its tenant's.
+func (m *Machine) VCPUThreads(ctx context.Context) (threads []int, _ error) {
+	var vcpus []struct {
+		Thread int `json:"thread-id"`
+	}
+	err := m.execute(ctx, "query-cpus-fast", nil, &vcpus)
+	for _, vcpu := range vcpus {
+		threads = append(threads, vcpu.Thread)
+	}
+	return threads, err
 }
 
 // MapForDMA makes the map that MapLater left out. Call it after WaitRunning.

@@ -43,7 +43,7 @@ func tieThread(node int) error {
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
 		return err
 	}
-	for _, cpu := range parseCPUList(string(list)) {
+	for _, cpu := range ParseCPUList(string(list)) {
 		if allowed.IsSet(cpu) {
 			local.Set(cpu)
 		}
@@ -54,13 +54,25 @@ func tieThread(node int) error {
 	return unix.SchedSetaffinity(0, &local)
 }
 
-// parseCPUList reads the kernel's "0-3,8".
-func parseCPUList(list string) (cpus []int) {
+// Confine lets a thread run only on these CPUs.
+func Confine(thread int, cpus []int) error {
+	var set unix.CPUSet
+	for _, cpu := range cpus {
+		set.Set(cpu)
+	}
+	return unix.SchedSetaffinity(thread, &set)
+}
+
+// mostCPUs is the size of a unix.CPUSet.
+const mostCPUs = 1024
+
+// ParseCPUList reads the kernel's "0-3,8".
+func ParseCPUList(list string) (cpus []int) {
 	for part := range strings.SplitSeq(strings.TrimSpace(list), ",") {
 		from, to, _ := strings.Cut(part, "-")
 		first, err := strconv.Atoi(from)
 		last, _ := strconv.Atoi(to)
-		for cpu := first; err == nil && cpu <= max(first, last); cpu++ {
+		for cpu := first; err == nil && cpu <= max(first, last) && cpu < mostCPUs; cpu++ {
 			cpus = append(cpus, cpu)
 		}
 	}

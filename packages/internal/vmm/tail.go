@@ -50,3 +50,14 @@ func (t *Tail) String() string {
 	defer t.lock.Unlock()
 	return strings.TrimSpace(string(t.text))
 }
+
+// tee also gives what is read to a writer, unless that is nil.
+func tee(stream io.ReadCloser, to io.Writer) io.ReadCloser {
+	if to == nil {
+		return stream
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.TeeReader(stream, to), stream}
+}

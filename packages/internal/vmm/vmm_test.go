@@ -44,10 +44,10 @@ func TestOnlyAPCIAddressReachesQEMUsOptions(t *testing.T) {
 }
 
 func TestCPUListsAreReadAsTheKernelWritesThem(t *testing.T) {
-	if got := parseCPUList("0-2,8,10-11\n"); !slices.Equal(got, []int{0, 1, 2, 8, 10, 11}) {
+	if got := ParseCPUList("0-2,8,10-11\n"); !slices.Equal(got, []int{0, 1, 2, 8, 10, 11}) {
 		t.Errorf("got %v", got)
 	}
-	if got := parseCPUList("\n"); got != nil {
+	if got := ParseCPUList("\n"); got != nil {
 		t.Errorf("a node without CPUs has %v", got)
 	}
 }

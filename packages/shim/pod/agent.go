@@ -45,9 +45,13 @@ func (p *Pod) Wait(id agentapi.ProcessID) (agentapi.Exit, error) {
 
 // Attach opens one of a process's streams.
 func (p *Pod) Attach(ctx context.Context, id agentapi.ProcessID, stream int) (io.ReadWriteCloser, error) {
+	return open(ctx, p, agentapi.Attach, agentapi.AttachRequest{ID: id, Stream: stream})
+}
+
+func open[Request any](ctx context.Context, p *Pod, method rpc.StreamMethod[Request], in Request) (io.ReadWriteCloser, error) {
 	ctx, cancel := p.bound(ctx, p.grant.CallTimeout)
 	defer cancel()
-	conn, err := agentapi.Attach.Open(ctx, p.agent.Dial, agentapi.AttachRequest{ID: id, Stream: stream})
+	conn, err := method.Open(ctx, p.agent.Dial, in)
 	if err != nil {
 		return nil, p.explain(ctx, err)
 	}

@@ -11,6 +11,7 @@ import (
 	"fastiov/packages/internal/agentapi"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/vmm"
+	"fastiov/packages/shim/links"
 	"fastiov/packages/shim/podconfig"
 )
 
@@ -34,6 +35,7 @@ func admitRequest(id string, config *podconfig.Config) nodeapi.AdmitRequest {
 	request := nodeapi.AdmitRequest{
 		SandboxID: id, Name: config.Name, Namespace: config.Namespace,
 		ShimPID: os.Getpid(), MemoryLimit: max(config.MemoryLimit, 0), CgroupParent: config.CgroupParent,
+		MemoryOverhead: max(config.MemoryOverhead, 0), Annotations: config.KataAnnotations,
 	}
 	if config.CPUQuota > 0 {
 		const defaultPeriod = 100_000
@@ -43,23 +45,29 @@ func admitRequest(id string, config *podconfig.Config) nodeapi.AdmitRequest {
 }
 
 // describe returns what the agent must set up at once, and what belongs to the network.
-func describe(config *podconfig.Config, devices []nodeapi.Device) (agentapi.Pod, agentapi.Network) {
+func describe(config *podconfig.Config, grant nodeapi.Grant, found links.Found) (agentapi.Pod, agentapi.Network) {
+	network := agentapi.Network{Sysctls: map[string]string{}, Modules: grant.Modules}
+	if grant.VFIO {
+		for i := range grant.Devices {
+			network.HandedOver = append(network.HandedOver, vmm.GuestAddress(i))
+		}
+		grant.Devices = nil
+	}
+	network.Devices = guestDevices(grant.Devices, found)
 	hostname := cmp.Or(config.Hostname, config.Name)
 	const longestHostname = 64
 	hostname = hostname[:min(len(hostname), longestHostname)]
 	pod := agentapi.Pod{
-		Hostname: hostname,
+		Hostname: hostname, DebugConsole: grant.DebugConsole,
 		Files: map[string]string{
-			"hostname": hostname + "\n", "hosts": hosts(hostname, devices), "resolv.conf": resolverFile(config.DNS),
+			"hostname": hostname + "\n", "hosts": hosts(hostname, network.Devices), "resolv.conf": resolverFile(config.DNS),
 		},
 		// containerd's defaults for other runtimes: any user may ping, and may listen on any port.
 		Sysctls: map[string]string{"net.ipv4.ping_group_range": "0 2147483647", "net.ipv4.ip_unprivileged_port_start": "0"},
 	}
 	maps.Copy(pod.Sysctls, config.Sysctls)
 
-	network := agentapi.Network{Sysctls: map[string]string{}}
-	for i, device := range devices {
-		network.Devices = append(network.Devices, agentapi.Device{Address: vmm.GuestAddress(i), Interface: device.Interface})
+	for _, device := range network.Devices {
 		for name, value := range pod.Sysctls {
 			if link := device.Interface.Name; strings.Contains(name, "."+link+".") || strings.Contains(name, "/"+link+"/") {
 				network.Sysctls[name] = value
@@ -70,7 +78,7 @@ func describe(config *podconfig.Config, devices []nodeapi.Device) (agentapi.Pod,
 	return pod, network
 }
 
-func hosts(hostname string, devices []nodeapi.Device) string {
+func hosts(hostname string, devices []agentapi.Device) string {
 	text := "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
 	if len(devices) > 0 {
 		for _, address := range devices[0].Interface.Addresses {

@@ -16,10 +16,13 @@ import (
 )
 
 // bootMachine returns once the agent has reported.
-func (p *Pod) bootMachine(ctx context.Context, networkNamespace string) error {
+func (p *Pod) bootMachine(ctx context.Context) error {
 	config := vmm.Config{
 		Memory: p.memory, VCPUs: p.grant.VCPUs, SkipImageMap: p.grant.FastPath.SkipImageMap, DMAMap: p.dmaMap(),
-		NetworkNamespace: networkNamespace, CoreScheduling: p.grant.CoreScheduling,
+		NetworkNamespace: p.namespace, CoreScheduling: p.grant.CoreScheduling, KernelParams: p.grant.KernelParams,
+	}
+	if p.grant.Debug {
+		config.ConsoleLog = &consoleLog{log: slog.With("sandbox", p.ID)}
 	}
 	for _, device := range p.grant.Devices {
 		config.Devices = append(config.Devices, device.Address)
@@ -38,6 +41,13 @@ func (p *Pod) bootMachine(ctx context.Context, networkNamespace string) error {
 		return err
 	}
 
+	config.Taps, err = p.mirrorLinks()
+	for _, tap := range config.Taps {
+		defer tap.File.Close()
+	}
+	if err != nil {
+		return errors.Join(err, config.FileServer.Close())
+	}
 	if p.template = p.findTemplate(); p.template != nil {
 		defer p.template.Close()
 		config.State, config.Restored = p.template.Devices, true
@@ -52,7 +62,8 @@ func (p *Pod) bootMachine(ctx context.Context, networkNamespace string) error {
 		defer p.machine.CloseMonitor()
 	}
 	go p.watch(fileServer)
-	if _, err := nodeapi.Launched.Call(ctx, nodeapi.Dial, nodeapi.LaunchedRequest{SandboxID: p.ID, VMMPID: p.machine.PID}); err != nil {
+	launched := nodeapi.LaunchedRequest{SandboxID: p.ID, VMMPID: p.machine.PID, ContextID: p.machine.ContextID}
+	if _, err := nodeapi.Launched.Call(ctx, nodeapi.Dial, launched); err != nil {
 		return fmt.Errorf("stage vmm: %w", cmp.Or(p.Cause(), err))
 	}
 	if p.template != nil {
@@ -61,7 +72,10 @@ func (p *Pod) bootMachine(ctx context.Context, networkNamespace string) error {
 			return err
 		}
 	}
-	err = p.machine.WaitRunning(ctx)
+	if err = p.machine.WaitRunning(ctx); err == nil && p.grant.PinVCPUs {
+		p.pinning.cpus = map[string][]int{}
+		p.pinning.threads, err = p.machine.VCPUThreads(ctx)
+	}
 	if endLaunch(); err != nil {
 		return fmt.Errorf("stage vmm: %w", p.rootCause(err))
 	}
@@ -70,7 +84,7 @@ func (p *Pod) bootMachine(ctx context.Context, networkNamespace string) error {
 
 // findTemplate returns nil if the guest has to boot.
 func (p *Pod) findTemplate() *template.Template {
-	if !p.grant.FastPath.GuestTemplates {
+	if !p.grant.FastPath.GuestTemplates || p.grant.MustBoot() {
 		return nil
 	}
 	saved, err := template.Local().Find(template.Shape{MemoryBytes: p.grant.MemoryBytes, VCPUs: p.grant.VCPUs})

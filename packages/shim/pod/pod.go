@@ -11,12 +11,14 @@ import (
 	"sync"
 	"time"
 
+	"fastiov/packages/internal/agentapi"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/template"
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/internal/vmm"
 	"fastiov/packages/shim/handover"
+	"fastiov/packages/shim/links"
 	"fastiov/packages/shim/share"
 )
 
@@ -40,6 +42,12 @@ type Pod struct {
 	memory  *vmm.Memory
 	machine *vmm.Machine
 	agent   *rpc.Pool
+	// namespace is the path of the pod's network on the host, and found is what other plugins have put there.
+	namespace string
+	found     links.Found
+	// vfioNodes is set once networkReady is closed.
+	vfioNodes []agentapi.DeviceNode
+	pinning   pinning
 	// template is what the guest is a copy of, or nil if it booted.
 	template *template.Template
 	// life ends with the first failure, or with Stop. Its cause is what every later call reports.

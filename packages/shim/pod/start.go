@@ -2,7 +2,6 @@ package pod
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/internal/vmm"
 	"fastiov/packages/shim/handover"
+	"fastiov/packages/shim/links"
 	"fastiov/packages/shim/podconfig"
 )
 
@@ -35,19 +35,18 @@ func Start(ctx context.Context, id, bundle string, config *podconfig.Config) (*P
 		return nil, err
 	}
 	p := &Pod{
-		ID: id, LogFolder: config.LogFolder, Timeline: timeline.Of(id), bundle: bundle,
+		ID: id, LogFolder: config.LogFolder, Timeline: timeline.Of(id), bundle: bundle, namespace: config.NetworkNamespace,
 		Gone: make(chan struct{}), networkReady: make(chan struct{}), running: make(chan struct{}),
 	}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	p.agent = rpc.NewPool(p.dial)
 	defer p.Timeline.Begin("sandbox")()
 
-	err = p.stage("admit", func() (err error) {
-		p.grant, err = nodeapi.Admit.Call(ctx, nodeapi.Dial, admitRequest(id, config))
-		return err
-	})
-	if err != nil {
+	if err := p.stage("admit", func() error { return p.admit(ctx, config) }); err != nil {
 		return nil, err
+	}
+	if p.grant.Debug {
+		slog.SetLogLoggerLevel(slog.LevelDebug)
 	}
 	admitted := time.Now()
 	p.Group = &vmm.Group{Path: groupPath, NUMANode: p.grant.NUMANode}
@@ -66,9 +65,36 @@ func Start(ctx context.Context, id, bundle string, config *podconfig.Config) (*P
 		<-p.Gone
 		return nil, err
 	}
-	go p.endTurn(admitted)
+	go func() {
+		p.endTurn(admitted)
+		p.forwardPorts()
+	}()
 	go p.takePulse(p.machine.Console)
 	return p, nil
+}
+
+func (p *Pod) admit(ctx context.Context, config *podconfig.Config) (err error) {
+	if p.namespace != "" {
+		if p.found, err = links.Find(p.namespace, p.ID); err != nil {
+			return err
+		}
+	}
+	request := admitRequest(p.ID, config)
+	if request.HasLinks = len(p.found.Links) > 0; request.HasLinks {
+		// A pod that has met our CNI plugin has its turn already.
+		turn := nodeapi.LeaseRequest{Attachment: nodeapi.Attachment{SandboxID: p.ID}, NoDevice: true}
+		if err := nodeapi.Queue(ctx, nodeapi.Dial, nodeapi.TurnRequest{LeaseRequest: turn, Since: timeline.Now()}); err != nil {
+			return err
+		}
+	}
+	p.grant, err = nodeapi.Admit.Call(ctx, nodeapi.Dial, request)
+	if request.HasLinks && ctx.Err() != nil {
+		// The daemon may know of nothing but the turn. If this fails too, that lapses.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_, _ = nodeapi.EndTurn.Call(ctx, nodeapi.Dial, nodeapi.EndTurnRequest{SandboxID: p.ID})
+	}
+	return err
 }
 
 // awaitTurnsEnd lets the first workload start before another pod competes with it. An image may take minutes to pull,
@@ -101,7 +127,8 @@ func (p *Pod) dmaMap() vmm.DMAMap {
 	// With no device nothing is pinned, and each page can wait until the guest touches it.
 	case len(p.grant.Devices) == 0 || !fast.DecoupledZeroing:
 		return vmm.MapAtLaunch
-	case fast.MapOnDemand:
+	// A driver in a container does not ask for its pages.
+	case fast.MapOnDemand && !p.grant.VFIO:
 		return vmm.MapOnDemand
 	}
 	return vmm.MapLater
@@ -140,11 +167,11 @@ func (p *Pod) boot(ctx context.Context, config *podconfig.Config) (err error) {
 			return p.stage("fill", func() error { return p.memory.Fill(p.life, p.grant.NUMANode) })
 		})
 	}
-	if err := p.bootMachine(ctx, config.NetworkNamespace); err != nil {
+	if err := p.bootMachine(ctx); err != nil {
 		return err
 	}
 
-	identity, network := describe(config, p.grant.Devices)
+	identity, network := describe(config, p.grant, p.found)
 	p.beside(p.networkReady, func() error { return p.startNetwork(network, filled) })
 	if !p.grant.FastPath.AsyncDriver {
 		if err := p.WaitNetwork(ctx); err != nil {
@@ -153,50 +180,6 @@ func (p *Pod) boot(ctx context.Context, config *podconfig.Config) (err error) {
 	}
 	return p.stage("setup", func() error {
 		_, err := Call(ctx, p, agentapi.Setup, identity)
-		return err
-	})
-}
-
-// startNetwork makes the deferred DMA map, if filled is set, and then brings the devices up.
-//
-// The map waits for the agent as well as for the fill. The firmware rearranges low memory several
-// times, and QEMU would unpin and pin all of RAM for each.
-func (p *Pod) startNetwork(network agentapi.Network, filled <-chan struct{}) error {
-	if len(network.Devices) == 0 {
-		return nil
-	}
-	ctx, cancel := p.bound(p.life, p.grant.StartTimeout)
-	defer cancel()
-	if filled != nil {
-		select {
-		case <-filled:
-		case <-ctx.Done():
-			return fmt.Errorf("stage fill: %w", context.Cause(ctx))
-		}
-		err := p.stage("dma-map", func() error { return p.machine.MapForDMA(ctx) })
-		if p.machine.CloseMonitor(); err != nil {
-			return err
-		}
-	}
-	err := p.stage("vf-driver", func() error {
-		if _, err := call(ctx, p, agentapi.LoadDrivers, network); err != nil {
-			_, fromAgent := errors.AsType[*rpc.Error](err)
-			if err = fmt.Errorf("%w; the console ends with %q", err, p.machine.Console); fromAgent {
-				// A copy finds its devices late, and sets them up without the firmware.
-				return p.blameTemplate(err)
-			}
-			return err
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return p.stage("network", func() error {
-		_, err := call(ctx, p, agentapi.ConfigureNetwork, network)
-		if errors.Is(err, errSilence) {
-			return fmt.Errorf("%w, as happens if a VF gets no carrier: check its PF's link; the console ends with %q", err, p.machine.Console)
-		}
 		return err
 	})
 }

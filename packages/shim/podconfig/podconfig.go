@@ -3,7 +3,11 @@
 // The CRI's generated code would bring gRPC, HTTP and TLS into the shim, to be loaded and initialised for each pod.
 package podconfig
 
-import "fmt"
+import (
+	"fmt"
+	"maps"
+	"strings"
+)
 
 // Config is a pod's configuration.
 type Config struct {
@@ -17,6 +21,10 @@ type Config struct {
 	HostNetwork, HostPID, HostIPC bool
 	// CPUPeriod and CPUQuota are in microseconds, and MemoryLimit in bytes. Each is 0 if it is not set.
 	CPUPeriod, CPUQuota, MemoryLimit int64
+	// MemoryOverhead is what the pod's RuntimeClass adds, in bytes.
+	MemoryOverhead int64
+	// KataAnnotations leaves the pod's others out.
+	KataAnnotations map[string]string
 	// NetworkNamespace is a path, which containerd sends beside the configuration.
 	NetworkNamespace string
 }
@@ -33,9 +41,12 @@ const (
 	namespacesField                                                = 1
 	networkField, pidField, ipcField                               = 1, 2, 3
 	cpuPeriodField, cpuQuotaField, memoryLimitField                = 1, 2, 4
+	annotationsField, overheadField                                = 7, 4
 
 	nodeNamespaceMode = 2
 )
+
+const kataPrefix = "io.katacontainers."
 
 // Decode reads an encoded PodSandboxConfig.
 func Decode(encoded []byte) (*Config, error) {
@@ -50,8 +61,10 @@ func Decode(encoded []byte) (*Config, error) {
 		HostPID:     namespaces.number(pidField) == nodeNamespaceMode,
 		HostIPC:     namespaces.number(ipcField) == nodeNamespaceMode,
 		CPUPeriod:   resources.number(cpuPeriodField), CPUQuota: resources.number(cpuQuotaField),
-		MemoryLimit: resources.number(memoryLimitField),
+		MemoryLimit: resources.number(memoryLimitField), MemoryOverhead: linux.child(overheadField).number(memoryLimitField),
+		KataAnnotations: pod.textMap(annotationsField),
 	}
+	maps.DeleteFunc(config.KataAnnotations, func(name, _ string) bool { return !strings.HasPrefix(name, kataPrefix) })
 	if dns := pod.child(dnsField); pod.has(dnsField) {
 		config.DNS = &DNS{dns.texts(serversField), dns.texts(searchesField), dns.texts(optionsField)}
 	}

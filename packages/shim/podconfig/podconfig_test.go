@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"reflect"
+	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -17,7 +18,7 @@ func fill(random *rand.Rand, m protoreflect.Message) {
 	scalar := func(field protoreflect.FieldDescriptor) protoreflect.Value {
 		switch field.Kind() {
 		case protoreflect.StringKind:
-			return protoreflect.ValueOfString(fmt.Sprint("é", random.IntN(100)))
+			return protoreflect.ValueOfString(fmt.Sprint([]string{"é", kataPrefix}[random.IntN(2)], random.IntN(100)))
 		case protoreflect.Int64Kind:
 			return protoreflect.ValueOfInt64(int64(random.Uint64()) >> random.IntN(64))
 		case protoreflect.EnumKind:
@@ -68,6 +69,12 @@ func decodeWithTheCRI(t *testing.T, encoded []byte) *Config {
 		HostPID:     namespaces.GetPid() == cri.NamespaceMode_NODE,
 		HostIPC:     namespaces.GetIpc() == cri.NamespaceMode_NODE,
 		CPUPeriod:   resources.GetCpuPeriod(), CPUQuota: resources.GetCpuQuota(), MemoryLimit: resources.GetMemoryLimitInBytes(),
+		MemoryOverhead: pod.GetLinux().GetOverhead().GetMemoryLimitInBytes(), KataAnnotations: map[string]string{},
+	}
+	for name, value := range pod.GetAnnotations() {
+		if strings.HasPrefix(name, "io.katacontainers.") {
+			config.KataAnnotations[name] = value
+		}
 	}
 	maps.Copy(config.Sysctls, pod.GetLinux().GetSysctls())
 	if dns := pod.GetDnsConfig(); dns != nil {

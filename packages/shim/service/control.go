@@ -147,6 +147,7 @@ func (t tasks) Update(ctx context.Context, in *api.UpdateTaskRequest) (*emptypb.
 		if err := json.Unmarshal(in.GetResources().GetValue(), &resources); err != nil {
 			return fmt.Errorf("decoding the limits: %w", err)
 		}
+		p.pin(&resources)
 		guestspec.Resources(&resources)
 		resources.Devices = nil
 		text, err := json.Marshal(resources)
@@ -155,6 +156,13 @@ func (t tasks) Update(ctx context.Context, in *api.UpdateTaskRequest) (*emptypb.
 		}
 		return err
 	})
+}
+
+// pin must come before the host's CPU numbers are dropped from the limits.
+func (p *process) pin(resources *specs.LinuxResources) {
+	if resources != nil && resources.CPU != nil && resources.CPU.Cpus != "" {
+		p.pod.Pin(string(p.id.Container), resources.CPU.Cpus)
+	}
 }
 
 func (t tasks) Stats(ctx context.Context, in *api.StatsRequest) (*api.StatsResponse, error) {

@@ -46,7 +46,7 @@ func (t tasks) Create(ctx context.Context, in *api.CreateTaskRequest) (*api.Crea
 	if err := t.add(ctx, p); err != nil {
 		return nil, err
 	}
-	request, err := createRequest(p, in)
+	request, err := createRequest(ctx, p, in)
 	if err == nil {
 		// Not cancelled with the caller: a container that the guest made unbeknown to us would stay.
 		_, err = pod.Call(context.WithoutCancel(ctx), guest, agentapi.Create, request)
@@ -56,6 +56,7 @@ func (t tasks) Create(ctx context.Context, in *api.CreateTaskRequest) (*api.Crea
 			t.setTold()
 		}
 		t.forget(p.id)
+		guest.Pin(in.ID, "")
 		p.finish(handover.StatusKilled)
 		return nil, errors.Join(err, guest.Share.Remove(in.ID))
 	}
@@ -68,7 +69,7 @@ func (t tasks) Create(ctx context.Context, in *api.CreateTaskRequest) (*api.Crea
 }
 
 // createRequest shares the container's files with the guest, and describes the container in its terms.
-func createRequest(p *process, in *api.CreateTaskRequest) (agentapi.CreateRequest, error) {
+func createRequest(ctx context.Context, p *process, in *api.CreateTaskRequest) (agentapi.CreateRequest, error) {
 	request := agentapi.CreateRequest{Container: p.id.Container, Stdio: p.stdio.wanted()}
 	text, err := os.ReadFile(filepath.Join(in.Bundle, "config.json"))
 	if err != nil {
@@ -82,6 +83,9 @@ func createRequest(p *process, in *api.CreateTaskRequest) (agentapi.CreateReques
 	if err != nil {
 		return request, err
 	}
+	if spec.Linux != nil {
+		p.pin(spec.Linux.Resources)
+	}
 	request.SharePIDs, err = guestspec.Rewrite(&spec, guestspec.Container{
 		ID: p.id.Container, Root: root, SandboxPID: p.pod.VMMPID(), PodFiles: pod.Files,
 		Share: func(volume share.Volume) (string, error) {
@@ -93,6 +97,11 @@ func createRequest(p *process, in *api.CreateTaskRequest) (agentapi.CreateReques
 	if err != nil {
 		return request, err
 	}
+	nodes, err := p.pod.VFIONodes(ctx)
+	if err = errors.Join(err, guestspec.RenameDevices(spec.Process, p.pod.GuestAddresses())); err != nil {
+		return request, err
+	}
+	guestspec.AddDevices(&spec, nodes)
 	request.StandardDevices = guestspec.TakeStandardDeviceRule(spec.Linux.Resources)
 	p.pod.Share.MakeMountPoints(in.ID, spec.Mounts)
 	request.Config, err = json.Marshal(spec)
@@ -107,10 +116,14 @@ func (t tasks) Exec(ctx context.Context, in *api.ExecProcessRequest) (*emptypb.E
 	if first.currentStatus() != task.Status_RUNNING {
 		return nil, fmt.Errorf("container %s is not running: %w", in.ID, errdefs.ErrFailedPrecondition)
 	}
+	spec, err := guestspec.RenameDevicesOfExec(in.GetSpec().GetValue(), first.pod.GuestAddresses())
+	if err != nil {
+		return nil, err
+	}
 	err = t.add(ctx, &process{
 		id: agentapi.ProcessID{Container: first.id.Container, Exec: in.ExecID}, pod: first.pod, bundle: first.bundle,
 		stdio:    &stdio{paths: [3]string{in.Stdin, in.Stdout, in.Stderr}, terminal: in.Terminal},
-		execSpec: in.GetSpec().GetValue(),
+		execSpec: spec,
 	})
 	if err != nil {
 		return nil, err
@@ -183,6 +196,7 @@ func (t tasks) Delete(ctx context.Context, in *api.DeleteRequest) (*api.DeleteRe
 	}
 	status, exitedAt := p.exit()
 	if in.ExecID == "" {
+		p.pod.Pin(in.ID, "")
 		if err := p.pod.Share.Remove(in.ID); err != nil {
 			return nil, err
 		}

@@ -129,25 +129,24 @@ func (s *Service) find(container, exec string) (*process, error) {
 
 // forget drops a process and, if it is a container's first, the container's others.
 func (s *Service) forget(id agentapi.ProcessID) {
-	s.lock.Lock()
-	defer s.lock.Unlock()
-	for other, p := range s.processes {
-		if other == id || id.Exec == "" && other.Container == id.Container {
-			p.stdio.close()
-			delete(s.processes, other)
-		}
-	}
+	s.forgetEach(func(other agentapi.ProcessID) bool {
+		return other == id || id.Exec == "" && other.Container == id.Container
+	})
 }
 
 // forgetAll is for a sandbox that has been stopped, which comes after its tasks are deleted. But containerd loses track
 // of a task whose creation is cancelled just as it succeeds, and refuses to remove the pod while the shim knows that task.
-func (s *Service) forgetAll() {
+func (s *Service) forgetAll() { s.forgetEach(func(agentapi.ProcessID) bool { return true }) }
+
+func (s *Service) forgetEach(matches func(agentapi.ProcessID) bool) {
 	s.lock.Lock()
 	defer s.lock.Unlock()
-	for _, p := range s.processes {
-		p.stdio.close()
+	for id, p := range s.processes {
+		if matches(id) {
+			p.stdio.close()
+			delete(s.processes, id)
+		}
 	}
-	clear(s.processes)
 }
 
 // follow carries the streams of a process that exists in the guest, and reports its end.

@@ -43,6 +43,7 @@ func (n *Network) keys() []key {
 			n.Selector.Pool = strings.TrimSpace(name)
 			return true
 		}),
+		switchKey("dan", func(on bool) { n.DAN = on }),
 		n.deviceIDKey("deviceID"),
 		n.macKey("mac"),
 		numberKey("vlan", &s.VLAN, 0, 4094),
@@ -79,7 +80,7 @@ func (n *Network) keys() []key {
 
 func (n *Network) setIPAM(ipam map[string]any) bool {
 	name, _ := ipam["type"].(string)
-	if pluginName.MatchString(name) && name != Type {
+	if pluginName.MatchString(name) && name != Type && name != "sriov" {
 		n.IPAM = name
 	}
 	return len(ipam) == 0 || n.IPAM != ""

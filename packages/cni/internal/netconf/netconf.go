@@ -20,12 +20,19 @@ import (
 // Type is the plugin's name in a configuration.
 const Type = "fastiov"
 
+// DHCP is the one IPAM plugin that needs a link.
+const DHCP = "dhcp"
+
 // Network is a configuration of type fastiov, with the arguments of one call.
 type Network struct {
 	Name       string
 	CNIVersion string
 	NoDevice   bool
-	Selector   nodeapi.Selector
+	// DAN gives the VF to upstream Kata.
+	DAN bool
+	// Pod is NAMESPACE/NAME, if CNI_ARGS has those.
+	Pod      string
+	Selector nodeapi.Selector
 	// Settings has no MAC if none was given.
 	Settings nodeapi.Settings
 	MTU      int
@@ -86,11 +93,15 @@ func (n *Network) readCall(cniArgs string) (mistakes []string) {
 			mistakes = append(mistakes, k.refusal(value))
 		}
 	}
+	args := map[string]string{}
 	for pair := range strings.SplitSeq(cniArgs, ";") {
-		if mac, found := strings.CutPrefix(pair, "MAC="); found {
-			quoted, _ := json.Marshal(mac)
-			apply(n.macKey("MAC in CNI_ARGS"), quoted)
-		}
+		name, value, _ := strings.Cut(pair, "=")
+		args[name] = value
+	}
+	quoted, _ := json.Marshal(args["MAC"])
+	apply(n.macKey("MAC in CNI_ARGS"), quoted)
+	if name := args["K8S_POD_NAME"]; name != "" {
+		n.Pod = args["K8S_POD_NAMESPACE"] + "/" + name
 	}
 	// The key's own check has reported a runtimeConfig that is no object.
 	var runtime map[string]json.RawMessage
@@ -121,6 +132,9 @@ func (n *Network) conflicts() (mistakes []string) {
 	}
 	if n.NoDevice && n.Selector.Address != "" {
 		mistakes = append(mistakes, `deviceID: it names a VF, but device is "none"; accepted with it: device "vf"`)
+	}
+	if n.NoDevice && (n.DAN || n.IPAM == DHCP) {
+		mistakes = append(mistakes, `device: "none" is refused with dan, and with IPAM by dhcp; accepted with those: "vf"`)
 	}
 	return mistakes
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	current "github.com/containernetworking/cni/pkg/types/100"
 	"golang.org/x/sys/unix"
 
+	"fastiov/packages/cni/internal/netconf"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/podnet"
 	"fastiov/packages/internal/rpc"
@@ -30,7 +30,7 @@ func (c *call) add(ctx context.Context) (err error) {
 		return err
 	}
 	request := nodeapi.LeaseRequest{
-		Attachment: c.attachment(), NoDevice: c.network.NoDevice,
+		Attachment: c.attachment(), Pod: c.network.Pod, NoDevice: c.network.NoDevice,
 		Selector: c.network.Selector, Settings: c.network.Settings,
 	}
 	if request.Netns, err = filepath.Abs(c.args.Netns); err != nil {
@@ -41,12 +41,13 @@ func (c *call) add(ctx context.Context) (err error) {
 	}
 	request.Interface = podnet.Interface{Name: c.args.IfName, MAC: request.Settings.MAC, MTU: c.network.MTU}
 
-	if err := c.awaitTurn(ctx, nodeapi.TurnRequest{LeaseRequest: request, Since: queued}); err != nil {
+	if err := nodeapi.Queue(ctx, c.Dial, nodeapi.TurnRequest{LeaseRequest: request, Since: queued}); err != nil {
 		return err
 	}
 	began := timeline.Now()
 	defer func() {
-		if err != nil {
+		// No shim of ours will end the turn of upstream Kata's pod.
+		if err != nil || c.network.DAN {
 			// If this fails too, the turn lapses.
 			_, _ = nodeapi.EndTurn.Call(ctx, c.Dial, nodeapi.EndTurnRequest{SandboxID: request.SandboxID})
 		}
@@ -68,13 +69,18 @@ func (c *call) add(ctx context.Context) (err error) {
 		}
 		if asked {
 			_, releaseErr := nodeapi.Release.Call(ctx, c.Dial, request.Attachment)
-			err = errors.Join(err, releaseErr)
+			err = errors.Join(err, releaseErr, c.removeFromDAN(request.Attachment))
 		}
 		// If IPAM itself failed, this fails with the same words, and the runtime's DEL tries again.
 		_ = c.ipam().del(ctx)
 		err = errors.Join(err, link.remove())
 	}()
 
+	if c.network.IPAM == netconf.DHCP {
+		if err := c.addDHCPLink(ctx, link.handle, &request); err != nil {
+			return err
+		}
+	}
 	assigned, err := c.ipam().add(ctx)
 	if err != nil {
 		return err
@@ -92,6 +98,11 @@ func (c *call) add(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if c.network.DAN {
+		if err := c.addToDAN(request.Netns, device); err != nil {
+			return err
+		}
+	}
 	c.extend(result, assigned, device)
 	if err := c.print(result); err != nil {
 		return err
@@ -101,17 +112,6 @@ func (c *call) add(ctx context.Context) (err error) {
 	record.Add(timeline.Span{Stage: "queue", Start: queued, End: began})
 	record.Add(timeline.Span{Stage: "cni", Start: began, End: timeline.Now()})
 	return nil
-}
-
-// awaitTurn outlasts the daemon: if that stops or dies, it takes up its place with the next.
-func (c *call) awaitTurn(ctx context.Context, request nodeapi.TurnRequest) error {
-	for {
-		_, err := nodeapi.AwaitTurn.Call(ctx, c.Dial, request)
-		died := errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.EPIPE)
-		if !died && rpc.Code(err) != nodeapi.CodeAskAgain {
-			return err
-		}
-	}
 }
 
 // orphaned says whether the runtime has died, so that nobody would read the result or give the VF back.

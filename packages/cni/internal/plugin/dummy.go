@@ -66,7 +66,7 @@ func addDummy(args *skel.CmdArgs, iface podnet.Interface) (*dummy, error) {
 
 func (d *dummy) addAddresses(addresses []netip.Prefix) error {
 	for _, address := range addresses {
-		if err := d.handle.AddrAdd(d.link, &netlink.Addr{IPNet: toIPNet(address), Flags: unix.IFA_F_NODAD}); err != nil {
+		if err := d.handle.AddrAdd(d.link, &netlink.Addr{IPNet: podnet.IPNet(address), Flags: unix.IFA_F_NODAD}); err != nil {
 			return fmt.Errorf("giving %s the address %s: %w", d.link.Attrs().Name, address, err)
 		}
 	}
@@ -74,6 +74,9 @@ func (d *dummy) addAddresses(addresses []netip.Prefix) error {
 }
 
 func (d *dummy) remove() error {
+	if err := removeDHCPLinks(d.handle, d.link.Attrs().Name); err != nil {
+		return fmt.Errorf("removing the links for DHCP: %w", err)
+	}
 	if err := d.handle.LinkDel(d.link); err != nil && !errors.Is(err, unix.ENODEV) {
 		return fmt.Errorf("removing the link %s: %w", d.link.Attrs().Name, err)
 	}
@@ -137,7 +140,7 @@ func checkDummy(args *skel.CmdArgs, iface podnet.Interface) error {
 		return err
 	}
 	for _, address := range iface.Addresses {
-		if !slices.ContainsFunc(present, func(a netlink.Addr) bool { return toPrefix(*a.IPNet) == address }) {
+		if !slices.ContainsFunc(present, func(a netlink.Addr) bool { return podnet.Prefix(*a.IPNet) == address }) {
 			return fmt.Errorf("%s has lost the address %s", iface.Name, address)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"fastiov/packages/cni/internal/netconf"
 	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/podnet"
 	"fastiov/packages/internal/rpc"
 )
 
@@ -74,7 +75,9 @@ func (i ipam) run(ctx context.Context, command string) (*current.Result, error) 
 	if err != nil {
 		return nil, err
 	}
-	i.args.Command = command
+	if i.args.Command = command; i.network.IPAM == netconf.DHCP {
+		_, i.args.IfName = dhcpLinks(i.args.IfName)
+	}
 	defer quietenChildren()()
 	if command != "ADD" {
 		return nil, i.blame(invoke.ExecPluginWithoutResult(ctx, path, conf, &i.args, nil))
@@ -108,7 +111,7 @@ func (i ipam) add(ctx context.Context) (*current.Result, error) {
 		return nil, err
 	}
 	for _, address := range i.network.Addresses {
-		result.IPs = append(result.IPs, &current.IPConfig{Address: *toIPNet(address)})
+		result.IPs = append(result.IPs, &current.IPConfig{Address: *podnet.IPNet(address)})
 	}
 	if i.network.IPAM != "" && len(result.IPs) == 0 {
 		return nil, i.blame(errors.New("it returned no address"))

@@ -25,7 +25,9 @@ type Plugin struct {
 	Timeline func(sandboxID string) timeline.Record
 	// Folders is where a network's file is looked for, to name it in an error.
 	Folders []string
-	Stdout  io.Writer
+	// DANFolder is where upstream Kata looks for a sandbox's devices.
+	DANFolder string
+	Stdout    io.Writer
 }
 
 // call is one run of the plugin.
@@ -120,7 +122,7 @@ func (c *call) del(ctx context.Context) error {
 	if ipamErr := c.ipam().del(ctx); c.refused == nil && rpc.Code(ipamErr) != nodeapi.CodeInvalid {
 		err = ipamErr
 	}
-	return errors.Join(err, removeDummy(c.args))
+	return errors.Join(err, c.removeFromDAN(c.attachment()), removeDummy(c.args))
 }
 
 func (c *call) check(ctx context.Context) error {
@@ -150,7 +152,10 @@ func (c *call) collect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.ipam().collect(ctx, released)
+	for _, attachment := range released {
+		err = errors.Join(err, c.removeFromDAN(attachment))
+	}
+	return errors.Join(err, c.ipam().collect(ctx, released))
 }
 
 // status does not fail for a pool that is merely full: the runtime would call the whole node not ready.

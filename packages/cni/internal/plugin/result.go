@@ -3,7 +3,6 @@ package plugin
 import (
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 
@@ -58,18 +57,18 @@ func describe(iface *podnet.Interface, assigned *current.Result) error {
 	iface.Addresses = []netip.Prefix{}
 	gateways := map[int]netip.Addr{}
 	for _, ip := range assigned.IPs {
-		address := toPrefix(ip.Address)
+		address := podnet.Prefix(ip.Address)
 		if !address.IsValid() {
 			return fmt.Errorf("ipam: the plugin returned the address %s", &ip.Address)
 		}
 		iface.Addresses = append(iface.Addresses, address)
 		if family := address.Addr().BitLen(); !gateways[family].IsValid() {
-			gateways[family] = toAddr(ip.Gateway)
+			gateways[family] = podnet.Addr(ip.Gateway)
 		}
 	}
 	for _, r := range assigned.Routes {
 		route := podnet.Route{
-			Destination: toPrefix(r.Dst).Masked(), Gateway: toAddr(r.GW),
+			Destination: podnet.Prefix(r.Dst).Masked(), Gateway: podnet.Addr(r.GW),
 			MTU: r.MTU, AdvMSS: r.AdvMSS, Priority: r.Priority, Scope: r.Scope,
 		}
 		if !route.Destination.IsValid() {
@@ -96,23 +95,9 @@ func checkResult(result *current.Result, iface podnet.Interface) error {
 		return fmt.Errorf("prevResult has no interface %s with the lease's MAC, %s", iface.Name, iface.MAC)
 	}
 	for _, ip := range result.IPs {
-		if ip.Interface != nil && *ip.Interface == index && !slices.Contains(iface.Addresses, toPrefix(ip.Address)) {
+		if ip.Interface != nil && *ip.Interface == index && !slices.Contains(iface.Addresses, podnet.Prefix(ip.Address)) {
 			return fmt.Errorf("prevResult gives %s the address %s, which its lease lacks", iface.Name, &ip.Address)
 		}
 	}
 	return nil
-}
-
-func toAddr(ip net.IP) netip.Addr {
-	addr, _ := netip.AddrFromSlice(ip)
-	return addr.Unmap()
-}
-
-func toPrefix(network net.IPNet) netip.Prefix {
-	ones, _ := network.Mask.Size()
-	return netip.PrefixFrom(toAddr(network.IP), ones)
-}
-
-func toIPNet(prefix netip.Prefix) *net.IPNet {
-	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
 }

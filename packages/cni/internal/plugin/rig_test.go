@@ -103,7 +103,7 @@ func newRig(t *testing.T) *rig {
 			go server.ServeConn(far)
 			return near, nil
 		},
-		Timeline: r.timeline, Folders: []string{r.folder}, Stdout: &r.stdout,
+		Timeline: r.timeline, Folders: []string{r.folder}, DANFolder: filepath.Join(r.folder, "dans"), Stdout: &r.stdout,
 	}
 	r.funcs = r.plugin.Funcs()
 	return r

@@ -2,13 +2,18 @@ package command
 
 import (
 	"context"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"fastiov/packages/ctl/internal/extension"
 	"fastiov/packages/ctl/internal/health"
 	"fastiov/packages/ctl/internal/install"
+	"fastiov/packages/ctl/internal/kubelet"
 	"fastiov/packages/internal/config"
+	"fastiov/packages/internal/kata"
+	"fastiov/packages/internal/pcidp"
 	"fastiov/packages/internal/room"
 )
 
@@ -45,6 +50,18 @@ func (n Node) evidence(ctx context.Context) health.Evidence {
 	evidence.StateFull = room.IsShort(n.System.Root + "/")
 	evidence.Installed = install.Installed(n.System.Root)
 	evidence.Encryption, evidence.EncryptionErr = n.encryption().State()
+	evidence.Ecosystem = n.ecosystem(evidence.HostApplied)
 	evidence.Node, evidence.DaemonErr = n.describe(ctx)
 	return evidence
+}
+
+func (n Node) ecosystem(applied config.Host) (e health.Ecosystem) {
+	root := n.System.Root
+	e.Kata, e.KataErr = kata.Load(root + kata.Folder)
+	e.UpstreamMerged = extension.Node{Root: root}.Merged("kata", applied.Kata.Upstream)
+	problem, _ := os.ReadFile(root + kubeletProblemFile)
+	_, notJoined := os.Stat(root + kubelet.CertificatePath)
+	e.KubeletProblem, e.Joined = string(problem), notJoined == nil
+	_, e.ResourcesErr = pcidp.Load(root + pcidp.Path)
+	return e
 }

@@ -54,6 +54,7 @@ func (n Node) Run(args []string, stdout, stderr io.Writer) int {
 	root.AddCommand(n.statusCommand(), n.checkCommand(), n.vfsCommand(), n.podsCommand(), n.timelineCommand())
 	root.AddCommand(n.configCommand(), n.updateCommand(), n.rollbackCommand(), n.installCommand(), n.consoleCommand())
 	root.AddCommand(n.metricsCommand(), n.bundleCommand(), n.wipeCommand(), n.selftestCommand(), n.encryptionCommand(), echoCommand())
+	root.AddCommand(n.envCommand(), n.execCommand(), n.usageCommand(), n.kubernetesCommand(), n.mergeKataCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -12,6 +12,7 @@ import (
 
 	"fastiov/packages/ctl/internal/metrics"
 	"fastiov/packages/ctl/internal/update"
+	"fastiov/packages/ctl/internal/usage"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 )
@@ -38,11 +39,33 @@ func (n Node) metricsCommand() *cobra.Command {
 	}
 }
 
+func (n Node) usageCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "metrics [POD...]", Short: "Print what each pod takes of the host, in Prometheus's format",
+		Long: "Print what each pod takes of the host, in Prometheus's format.\n" + podHelp,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			pods, err := n.findPods(cmd.Context(), args)
+			if err != nil {
+				return err
+			}
+			used := usage.Of(n.System.Root, pods)
+			text, err := metrics.Text(used)
+			if err != nil {
+				return err
+			}
+			return show(cmd, used, text)
+		},
+	}
+}
+
 func (n Node) snapshot(ctx context.Context, versions func() (update.Status, error)) metrics.Snapshot {
 	evidence := n.evidence(ctx)
 	s := metrics.Snapshot{Version: n.version(), Checks: evidence.Checks()}
 	if evidence.DaemonErr == nil {
 		s.Node = &evidence.Node
+		if evidence.Config.Host.Metrics.Pods {
+			s.Pods = usage.Of(n.System.Root, evidence.Node.Pods)
+		}
 		s.Stages, _ = ask(ctx, n, nodeapi.StageTimes, rpc.Empty{})
 	}
 	if status, err := versions(); err == nil {

@@ -2,6 +2,7 @@ package command
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,6 +15,8 @@ import (
 	"fastiov/packages/internal/timeline"
 )
 
+const podHelp = "POD is a name, NAMESPACE/NAME, or the beginning of a sandbox's id."
+
 type podTimeline struct {
 	SandboxID string          `json:"sandbox_id"`
 	Name      string          `json:"name"`
@@ -24,13 +27,9 @@ func (n Node) timelineCommand() *cobra.Command {
 	var asTrace bool
 	command := &cobra.Command{
 		Use: "timeline [POD...]", Short: "Show the stages of the pods' starts",
-		Long: "Show the stages of the pods' starts.\nPOD is a name, NAMESPACE/NAME, or the beginning of a sandbox's id.",
+		Long: "Show the stages of the pods' starts.\n" + podHelp,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			node, err := n.describe(cmd.Context())
-			if err != nil {
-				return err
-			}
-			pods, err := selectPods(node, args)
+			pods, err := n.findPods(cmd.Context(), args)
 			if err != nil {
 				return err
 			}
@@ -53,8 +52,12 @@ func (n Node) timelineCommand() *cobra.Command {
 	return command
 }
 
-// selectPods includes sandboxes that have an attachment and no guest: how far they got is of interest.
-func selectPods(node nodeapi.Node, wanted []string) ([]nodeapi.Pod, error) {
+// findPods includes sandboxes that have an attachment and no guest: how far they got is of interest.
+func (n Node) findPods(ctx context.Context, wanted []string) ([]nodeapi.Pod, error) {
+	node, err := n.describe(ctx)
+	if err != nil {
+		return nil, err
+	}
 	pods := node.Pods
 	for _, id := range node.Sandboxes {
 		if !slices.ContainsFunc(pods, func(pod nodeapi.Pod) bool { return pod.SandboxID == id }) {

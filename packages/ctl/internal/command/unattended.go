@@ -86,26 +86,47 @@ func (n Node) scheduledCommand() *cobra.Command {
 				u.Say("%s", offer.Detail)
 			}
 			// What is staged already needs no server.
-			return errors.Join(err, n.rebootInWindow(cmd.Context(), u))
+			return errors.Join(err, n.rebootInWindow(cmd, u))
 		},
 	}
 }
 
-func (n Node) rebootInWindow(ctx context.Context, u update.Node) error {
+func (n Node) rebootInWindow(cmd *cobra.Command, u update.Node) error {
+	ctx, watch := cmd.Context(), u.Watch()
+	var s update.Status
+	var err error
+	// A node in a cluster may wait for hours, in which any of this can change.
+	due := func() bool {
+		s, err = watch()
+		return err == nil && n.rebootIsDue(ctx, u, s)
+	}
+	if !due() {
+		return err
+	}
+	reboot := func() error {
+		u.Say("Rebooting into %s", s.NextBoot)
+		return n.System.Run(ctx, "systemctl", "reboot")
+	}
+	if !n.inForce().Host.Kubernetes.On() {
+		return reboot()
+	}
+	failure := n.whileDrained(cmd, due, reboot)
+	return errors.Join(failure, err)
+}
+
+func (n Node) rebootIsDue(ctx context.Context, u update.Node, s update.Status) bool {
 	p := n.probe()
 	settings := p.Config.Host.Update
-	s, err := u.Status()
-	if err != nil || s.Phase != update.Staged || !settings.Automatic || !settings.Schedule().RebootWindow.Contains(time.Now()) {
-		return err
+	if s.Phase != update.Staged || !settings.Automatic || !settings.Schedule().RebootWindow.Contains(time.Now()) {
+		return false
 	}
 	if settings.Version != "" && settings.Version != s.NextBoot {
 		u.Say("No reboot: %s boots next, and update.version is %s", s.NextBoot, settings.Version)
-		return nil
+		return false
 	}
 	if node, err := n.describe(ctx); err == nil && errors.Is(p.Obstacle(node, len(node.VFs) > 0), probe.ErrNoLink) {
 		u.Say("No reboot: %s could not be proven while %v", s.NextBoot, probe.ErrNoLink)
-		return nil
+		return false
 	}
-	u.Say("Rebooting into %s", s.NextBoot)
-	return n.System.Run(ctx, "systemctl", "reboot")
+	return true
 }

@@ -43,6 +43,7 @@ type Evidence struct {
 	Encryption    encryption.State
 	EncryptionErr error
 	StateFull     bool
+	Ecosystem
 }
 
 // Checks returns the verdicts, causes before their effects.
@@ -57,6 +58,8 @@ func (e Evidence) Checks() []Check {
 		e.vulnerabilities(),
 		e.encryption(),
 		e.disk(),
+		e.kata(),
+		e.kubernetes(),
 		verdict("daemon", "the node daemon answers", e.DaemonErr),
 	}
 	if e.DaemonErr != nil {

@@ -8,6 +8,7 @@ import (
 
 	"fastiov/packages/ctl/internal/health"
 	"fastiov/packages/ctl/internal/update"
+	"fastiov/packages/ctl/internal/usage"
 	"fastiov/packages/internal/nodeapi"
 )
 
@@ -18,6 +19,7 @@ type Snapshot struct {
 	Node    *nodeapi.Node
 	Stages  map[string]nodeapi.Histogram
 	Update  *update.Status
+	Pods    []usage.Pod
 }
 
 // Collector takes a snapshot for each scrape.
@@ -39,6 +41,7 @@ func (c Collector) Collect(to chan<- prometheus.Metric) {
 	if s.Update != nil {
 		out.update(*s.Update)
 	}
+	out.pods(s.Pods)
 	for stage, histogram := range s.Stages {
 		out.stage(stage, histogram)
 	}
@@ -48,9 +51,13 @@ type output chan<- prometheus.Metric
 
 func truth(value bool) float64 { return map[bool]float64{true: 1}[value] }
 
-// gauge leaves out a metric whose label is not valid text.
 func (o output) gauge(name, help string, value float64, labels prometheus.Labels) {
-	if metric, err := prometheus.NewConstMetric(prometheus.NewDesc("fastiov_"+name, help, nil, labels), prometheus.GaugeValue, value); err == nil {
+	o.metric(prometheus.GaugeValue, name, help, value, labels)
+}
+
+// metric leaves out one whose label is not valid text.
+func (o output) metric(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
+	if metric, err := prometheus.NewConstMetric(prometheus.NewDesc("fastiov_"+name, help, nil, labels), kind, value); err == nil {
 		o <- metric
 	}
 }

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -32,21 +33,27 @@ func (r Release) Download(ctx context.Context, folder string, progress func(byte
 		if err != nil {
 			return err
 		}
-		digest := sha256.New()
-		size, err := io.CopyBuffer(io.MultiWriter(to, digest, meter{ctx, progress}), io.LimitReader(from, limits[kind]+1), make([]byte, spelling.MiB))
-		switch err = errors.Join(err, to.Close()); {
-		case errors.Is(err, io.ErrUnexpectedEOF):
-			return fmt.Errorf("it is truncated: the server broke off after %d bytes", size)
-		case err != nil:
-			return err
-		case size > limits[kind]:
-			return tooLarge(kind)
-		case fmt.Sprintf("%x", digest.Sum(nil)) != r.files[kind].digest:
-			return fmt.Errorf("it is truncated or changed: its %d bytes don't have the checksum that was signed", size)
-		}
-		return nil
+		return errors.Join(r.copyChecked(kind, io.MultiWriter(to, meter{ctx, progress}), from), to.Close())
 	})
 }
+
+func (r Release) copyChecked(kind string, to io.Writer, from io.Reader) error {
+	digest := sha256.New()
+	size, err := io.CopyBuffer(io.MultiWriter(to, digest), io.LimitReader(from, limitOf(kind)+1), make([]byte, spelling.MiB))
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("it is truncated: the server broke off after %d bytes", size)
+	case err != nil:
+		return err
+	case size > limitOf(kind):
+		return tooLarge(kind)
+	case fmt.Sprintf("%x", digest.Sum(nil)) != r.files[kind].digest:
+		return fmt.Errorf("it is truncated or changed: its %d bytes don't have the checksum that was signed", size)
+	}
+	return nil
+}
+
+func limitOf(kind string) int64 { return cmp.Or(limits[kind], extensionLimit) }
 
 func (r Release) each(ctx context.Context, use func(kind string, from io.Reader, size int64) error) error {
 	for _, kind := range slices.Sorted(maps.Keys(r.files)) {
@@ -63,7 +70,7 @@ func (r Release) each(ctx context.Context, use func(kind string, from io.Reader,
 }
 
 func tooLarge(kind string) error {
-	return fmt.Errorf("it is larger than the %s that a node has for it", spelling.FormatSize(limits[kind]))
+	return fmt.Errorf("it is larger than the %s that a node has for it", spelling.FormatSize(limitOf(kind)))
 }
 
 // meter also lets a copy from a local file be interrupted.

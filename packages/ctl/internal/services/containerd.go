@@ -17,10 +17,10 @@ const (
 	registriesDir   = Folder + "/registries"
 )
 
-var containerdPaths = []string{environmentFile, containerdFile, authoritiesDir, registriesDir + "/*"}
+var containerdPaths = []string{environmentFile, containerdFile, handlersFile, authoritiesDir, registriesDir + "/*"}
 
 func containerdFiles(h config.Host) files {
-	f := files{}
+	f := files{handlersFile: handlers(h)}
 	// No value can hold a quote or a line end: package config has checked or escaped them.
 	if h.Proxy.URL != "" {
 		f[environmentFile] = fmt.Sprintf("HTTP_PROXY='%s'\nHTTPS_PROXY='%[1]s'\nNO_PROXY='%s'\n", h.Proxy.URL, strings.Join(h.Proxy.Bypass, ","))

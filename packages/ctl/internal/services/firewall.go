@@ -10,6 +10,9 @@ import (
 
 const firewallFile = Folder + "/firewall.nft"
 
+// kubeletPort is for pods such as metrics-server, which call their own node too. kubelet authenticates them.
+const kubeletPort = "10250/tcp"
+
 // A pod is known by its MAC, which the NIC enforces, and not by its address, which it can choose.
 // One file is one transaction, and its flush leaves the set's members alone.
 const firewallSet = `table inet %[1]s {
@@ -32,6 +35,7 @@ const firewallChains = `table inet %[1]s {
 		ct state established,related accept
 		ether saddr @%[2]s goto from_pod
 		iifname "cni0" goto from_pod
+		meta iifkind "veth" goto from_pod
 %[4]s	}
 	# The bridge of runc's pods turns forwarding on, which would make the node a way into its management network.
 	chain forward {
@@ -46,6 +50,9 @@ const firewallChains = `table inet %[1]s {
 func firewallFiles(h config.Host) files {
 	text := fmt.Sprintf(firewallSet, nodeapi.FirewallTable, nodeapi.FirewallSet)
 	if f := h.Firewall; !f.Disabled {
+		if h.Kubernetes.On() {
+			f.OpenToPods = append([]string{kubeletPort}, f.OpenToPods...)
+		}
 		text += fmt.Sprintf(firewallChains, nodeapi.FirewallTable, nodeapi.FirewallSet, openPorts(f.OpenToPods), allowOnly(f.AllowFrom))
 	}
 	return files{firewallFile: text}

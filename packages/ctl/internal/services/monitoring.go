@@ -10,7 +10,11 @@ const (
 )
 
 func metricsFiles(h config.Host) files {
-	return switchOn(metricsFile, "metrics.listen", h.Metrics.Listen)
+	f := switchOn(metricsFile, "metrics.listen", h.Metrics.Listen)
+	if f != nil && h.Metrics.Pods {
+		f[metricsFile] += "# metrics.pods is on\n"
+	}
+	return f
 }
 
 func journalFiles(h config.Host) files {

@@ -45,12 +45,16 @@ type service struct {
 	reload []string
 	// unit runs only while the service has files. It is not enabled, as systemd must not load it before its drop-in exists.
 	unit string
+	// mayWait is set if the unit's start can be held back for long, and so is not waited for.
+	mayWait bool
 }
 
 var all = []service{
 	{name: "ssh", owns: []string{Folder + "/authorized_keys/*"}, render: sshFiles, private: true},
 	{name: "time", owns: []string{timeFile}, render: timeFiles, reload: []string{"systemctl", "try-restart", "systemd-timesyncd"}},
 	{name: "containerd", owns: containerdPaths, render: containerdFiles, private: true, reload: []string{"systemctl", "try-restart", "containerd"}},
+	{name: "kubernetes", owns: []string{kubeletFile}, render: kubeletFiles, unit: "kubelet.service", mayWait: true},
+	{name: "kata", owns: []string{kataFile}, render: kataFiles, unit: "fastiov-kata.service"},
 	{name: "update", owns: []string{updateFile}, render: updateFiles, unit: "fastiov-update.timer"},
 	{name: "metrics", owns: []string{metricsFile}, render: metricsFiles, unit: "fastiov-metrics.service"},
 	{name: "journal", owns: []string{uploadFile, uploadAuthorities}, render: journalFiles, unit: "systemd-journal-upload.service"},
@@ -89,7 +93,7 @@ func (s System) Boot(ctx context.Context, h config.Host) error {
 		// udev loads the ports' drivers, and names them. If it takes too long, the ports that are there must do.
 		_ = s.Run(ctx, "udevadm", "settle")
 	}
-	var errs []error
+	errs := []error{s.parkOwnBridge(h)}
 	for _, service := range all {
 		written, err := s.write(service, h)
 		if written && service.unit != "" {
@@ -128,6 +132,9 @@ func (s System) Apply(ctx context.Context, want config.Host, hasPods bool) (outc
 		}
 		outcome.Applied = append(outcome.Applied, "hostname")
 	}
+	if err := s.parkOwnBridge(want); err != nil {
+		return outcome, err
+	}
 	for _, service := range all {
 		changed, err := s.write(service, want)
 		if err == nil && !changed && maps.Equal(service.render(have), service.render(want)) {
@@ -157,7 +164,11 @@ func (s System) reload(ctx context.Context, service service) error {
 		return err
 	}
 	// Without its files the unit's condition fails, and this only stops it.
-	return s.Run(ctx, "systemctl", "restart", service.unit)
+	restart := []string{"systemctl", "restart", service.unit}
+	if service.mayWait {
+		restart = append(restart, "--no-block")
+	}
+	return s.Run(ctx, restart...)
 }
 
 func (s System) record(h config.Host) error {

@@ -92,7 +92,7 @@ func TestPasswordsAreForRootAloneAndEachFileGoesWithItsKey(t *testing.T) {
 	}
 	r.apply("", false)
 	r.visit(func(path, _ string, _ fs.FileMode) {
-		if path != appliedPath && path != firewallFile {
+		if path != appliedPath && path != firewallFile && path != handlersFile {
 			t.Errorf("%s is left", path)
 		}
 	})

@@ -17,10 +17,12 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"fastiov/packages/internal/nodeapi"
 )
 
 // Namespace is that of all these pods.
-const Namespace = "fastiov-probe"
+const Namespace = nodeapi.ProbeNamespace
 
 // Handler is one of packages/containerd/containerd.toml.
 type Handler string

@@ -65,11 +65,14 @@ func (d *Daemon) stateOf(vf device.VF) (nodeapi.State, string) {
 	return nodeapi.Leased, ""
 }
 
-// choose picks the best free VF that works.
-func (d *Daemon) choose(in nodeapi.LeaseRequest) (member, *shortage) {
+// choose picks the best free VF that works. With a shortage that passes, it returns one that is on its way back.
+func (d *Daemon) choose(in nodeapi.LeaseRequest, allocated allocations) (member, *shortage) {
 	members := d.members(in.Selector)
 	if len(members) == 0 {
 		return member{}, &shortage{err: d.noSuchVF(in.Selector)}
+	}
+	if members = d.narrow(members, in, allocated); len(members) == 0 {
+		return member{}, &shortage{err: rpc.Errorf(nodeapi.CodeExhausted, "no free VF %s: kubelet has given them all to other pods", scope(in.Selector))}
 	}
 	var free, returning []member
 	counts := map[nodeapi.State]int{}
@@ -107,10 +110,11 @@ func (d *Daemon) choose(in nodeapi.LeaseRequest) (member, *shortage) {
 		tally = append(tally, fmt.Sprintf("%d unusable", len(free)))
 	}
 	message := fmt.Sprintf("no free VF %s: of %d, %s", scope(in.Selector), len(members), strings.Join(tally, ", "))
-	return member{}, &shortage{
-		err:    rpc.Errorf(nodeapi.CodeExhausted, "%s", strings.Join(append([]string{message}, causes...), "; ")),
-		passes: slices.ContainsFunc(returning, func(m member) bool { return d.device(m.VF).Check() == nil }),
+	err := rpc.Errorf(nodeapi.CodeExhausted, "%s", strings.Join(append([]string{message}, causes...), "; "))
+	if i := slices.IndexFunc(returning, func(m member) bool { return d.device(m.VF).Check() == nil }); i >= 0 {
+		return returning[i], &shortage{err: err, passes: true}
 	}
+	return member{}, &shortage{err: err}
 }
 
 func scope(selector nodeapi.Selector) string {
@@ -189,4 +193,20 @@ func (d *Daemon) Serves(_ context.Context, selector nodeapi.Selector) error {
 		return d.noSuchVF(selector)
 	}
 	return nil
+}
+
+// FindUplink implements nodeapi.FindUplink.
+func (d *Daemon) FindUplink(ctx context.Context, in nodeapi.LeaseRequest) (nodeapi.Uplink, error) {
+	allocated, err := d.askKubelet(ctx, in)
+	if err != nil {
+		return nodeapi.Uplink{}, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.refresh()
+	chosen, lack := d.choose(in, allocated)
+	if lack != nil && !lack.passes {
+		return nodeapi.Uplink{}, lack.err
+	}
+	return nodeapi.Uplink{Pool: chosen.pool, Interface: d.opts.Host.Identify(chosen.VF).PFName}, nil
 }

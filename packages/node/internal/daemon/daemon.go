@@ -40,6 +40,10 @@ type Options struct {
 	EndGuest func(ctx context.Context, cgroupParent, sandboxID string) error
 	// Timelines is the folder of the sandboxes' timelines.
 	Timelines string
+	// KataFolder holds Kata's configuration, if it exists.
+	KataFolder string
+	// Allocations maps each VF that kubelet has given out to its pod's NAMESPACE/NAME. It is nil outside a cluster.
+	Allocations func(context.Context) (map[string]string, error)
 	// CPUs is the most vCPUs that a pod's limit can get it. It also sets how many pods start at once.
 	CPUs int
 }
@@ -110,6 +114,8 @@ func (d *Daemon) Server() rpc.Server {
 	nodeapi.AwaitTurn.Handle(s, noReply(d.AwaitTurn))
 	nodeapi.EndTurn.Handle(s, noReply(d.EndTurn))
 	nodeapi.Lease.Handle(s, d.Lease)
+	nodeapi.FindUplink.Handle(s, d.FindUplink)
+	nodeapi.Locate.Handle(s, d.Locate)
 	nodeapi.Inspect.Handle(s, d.Inspect)
 	nodeapi.Release.Handle(s, noReply(d.Release))
 	nodeapi.Collect.Handle(s, d.Collect)

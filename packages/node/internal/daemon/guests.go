@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"fastiov/packages/internal/kata"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/node/internal/process"
@@ -34,18 +35,46 @@ func (d *Daemon) Admit(_ context.Context, in nodeapi.AdmitRequest) (nodeapi.Gran
 	if err != nil {
 		return nodeapi.Grant{}, rpc.Errorf(nodeapi.CodeInvalid, "the shim's pid %d: %v", in.ShimPID, err)
 	}
+	settings, err := d.settingsFor(in)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	grant, err := d.admit(in, shim)
+	var grant nodeapi.Grant
+	if err != nil {
+		err = rpc.Errorf(nodeapi.CodeInvalid, "%v", err)
+	} else {
+		grant, err = d.admit(in, shim, settings)
+	}
 	if err != nil {
 		slog.Warn("admission refused", "sandbox", in.SandboxID, "error", err)
+		// With no lease, no DEL would end its turn.
+		if d.guests[in.SandboxID] == nil {
+			d.starts.End(in.SandboxID)
+		}
 	}
 	return grant, err
 }
 
-func (d *Daemon) admit(in nodeapi.AdmitRequest, shim process.ID) (nodeapi.Grant, error) {
+// settingsFor reads the files for each pod, as Kata does.
+func (d *Daemon) settingsFor(in nodeapi.AdmitRequest) (kata.Settings, error) {
+	// Or a mistake in them would have a good version rejected.
+	if in.Namespace == nodeapi.ProbeNamespace {
+		return kata.Settings{}, nil
+	}
+	node, err := kata.Load(d.opts.KataFolder)
+	if err != nil {
+		return node, err
+	}
+	pod, err := node.With(in.Annotations)
+	// A tenant's own parameters can stall its boot, which must hold nobody up.
+	if len(pod.KernelParams) > len(node.KernelParams) {
+		d.starts.End(in.SandboxID)
+	}
+	return pod, err
+}
+
+func (d *Daemon) admit(in nodeapi.AdmitRequest, shim process.ID, settings kata.Settings) (nodeapi.Grant, error) {
 	leases := d.leasesOf(in.SandboxID)
-	devices, attached := []nodeapi.Device{}, false
+	devices, attached := []nodeapi.Device{}, in.HasLinks
 	for _, l := range leases {
 		if l.Configured && !l.Releasing {
 			attached = true
@@ -67,7 +96,7 @@ func (d *Daemon) admit(in nodeapi.AdmitRequest, shim process.ID) (nodeapi.Grant,
 	if g == nil {
 		record := state.Guest{SandboxID: in.SandboxID, Name: in.Name, Namespace: in.Namespace, Shim: shim, CgroupParent: in.CgroupParent}
 		var err error
-		if record.MemoryBytes, record.VCPUs, err = d.size(in); err != nil {
+		if record.MemoryBytes, record.VCPUs, err = d.size(in, settings); err != nil {
 			return nodeapi.Grant{}, err
 		}
 		if record.NUMANode, err = d.place(record.MemoryBytes, home(leases)); err != nil {
@@ -80,7 +109,7 @@ func (d *Daemon) admit(in nodeapi.AdmitRequest, shim process.ID) (nodeapi.Grant,
 		slog.Info("admitted", "sandbox", g.SandboxID, "memory", g.MemoryBytes, "vcpus", g.VCPUs, "numa_node", g.NUMANode)
 	}
 	return nodeapi.Grant{
-		MemoryBytes: g.MemoryBytes, VCPUs: g.VCPUs, NUMANode: g.NUMANode, Devices: devices,
+		Tuning: settings.Tuning, MemoryBytes: g.MemoryBytes, VCPUs: g.VCPUs, NUMANode: g.NUMANode, Devices: devices,
 		FastPath: d.opts.Config.FastPath, CoreScheduling: d.opts.Config.Guest.CoreScheduling,
 		StartTimeout: d.opts.Config.Timeouts.Start, CallTimeout: d.opts.Config.Timeouts.Call, HangTimeout: d.opts.Config.Timeouts.Hang,
 	}, nil
@@ -106,9 +135,19 @@ func (d *Daemon) Launched(_ context.Context, in nodeapi.LaunchedRequest) error {
 	case g.Launched:
 		return rpc.Errorf(nodeapi.CodeExists, "sandbox %s already has the VMM with pid %d", in.SandboxID, g.VMM.PID)
 	}
-	g.VMM, g.Launched = vmm, true
+	g.VMM, g.ContextID, g.Launched = vmm, in.ContextID, true
 	d.watchVMM(g)
 	return d.opts.Store.Guests.Put(g.SandboxID, g.Guest)
+}
+
+// Locate implements nodeapi.Locate.
+func (d *Daemon) Locate(_ context.Context, sandboxID string) (uint32, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if g := d.guests[sandboxID]; g.running() {
+		return g.ContextID, nil
+	}
+	return 0, rpc.Errorf(nodeapi.CodeNotFound, "sandbox %.128s has no running guest", sandboxID)
 }
 
 // Leave implements nodeapi.Leave.

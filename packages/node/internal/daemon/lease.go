@@ -61,9 +61,14 @@ func (d *Daemon) Lease(ctx context.Context, in nodeapi.LeaseRequest) (nodeapi.De
 		// The caller has mounts of its own, so the path's absence will prove nothing.
 		in.Netns = ""
 	}
+	allocated, err := d.askKubelet(ctx, in)
+	if err != nil {
+		return nodeapi.Device{}, err
+	}
+	d.awaitShim(in.SandboxID)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	l, err := d.claim(ctx, in)
+	l, err := d.claim(ctx, in, allocated)
 	if err != nil {
 		slog.Warn("lease refused", "sandbox", in.SandboxID, "error", err)
 		return nodeapi.Device{}, err
@@ -83,7 +88,7 @@ func (d *Daemon) Lease(ctx context.Context, in nodeapi.LeaseRequest) (nodeapi.De
 }
 
 // claim records a lease. If it must, it waits for a VF that is on its way back. mu is held.
-func (d *Daemon) claim(ctx context.Context, in nodeapi.LeaseRequest) (*lease, error) {
+func (d *Daemon) claim(ctx context.Context, in nodeapi.LeaseRequest, allocated allocations) (*lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, d.opts.Config.Timeouts.Call)
 	defer cancel()
 	for {
@@ -96,9 +101,12 @@ func (d *Daemon) claim(ctx context.Context, in nodeapi.LeaseRequest) (*lease, er
 			return l, d.add(l)
 		}
 		d.refresh()
-		chosen, lack := d.choose(in)
+		chosen, lack := d.choose(in, allocated)
 		if lack == nil {
 			l.name, l.VF, l.Pool = chosen.Address, chosen.VF, chosen.pool
+			if allocated[chosen.Address] != "" {
+				l.Selector.Address = chosen.Address
+			}
 			return l, d.add(l)
 		}
 		if !lack.passes {

@@ -194,7 +194,7 @@ func TestALeaseBacksOffFromAPoolThatWasWithdrawnAsItWasMade(t *testing.T) {
 	r := newRig(t, 1)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	l, err := r.claim(t.Context(), r.request("pod"))
+	l, err := r.claim(t.Context(), r.request("pod"), nil)
 	r.must(err)
 	r.must(r.opts.Store.Publish(state.Inventory{}))
 	r.refused(r.configure(l), nodeapi.CodeExhausted, "being rebuilt")

@@ -7,6 +7,7 @@ import (
 
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
+	"fastiov/packages/internal/kata"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/spelling"
@@ -34,20 +35,22 @@ func (d *Daemon) ledger() []account {
 }
 
 // size turns a pod's limits into its guest's memory and vCPUs.
-func (d *Daemon) size(in nodeapi.AdmitRequest) (memory int64, vcpus int, err error) {
+func (d *Daemon) size(in nodeapi.AdmitRequest, settings kata.Settings) (memory int64, vcpus int, err error) {
 	if in.MemoryLimit < 0 || in.MilliCPUs < 0 {
 		return 0, 0, rpc.Errorf(nodeapi.CodeInvalid, "a pod's limits can't be negative: %d bytes, %d millicpus", in.MemoryLimit, in.MilliCPUs)
 	}
 	defaults := d.opts.Config.Guest
-	memory, vcpus = defaults.DefaultMemory, defaults.DefaultVCPUs
-	if in.MemoryLimit > 0 {
-		memory = min(in.MemoryLimit, spelling.MaxSize) + defaults.MemoryAllowance
+	memory, vcpus = cmp.Or(settings.DefaultMemory, defaults.DefaultMemory), cmp.Or(min(settings.DefaultVCPUs, d.opts.CPUs), defaults.DefaultVCPUs)
+	if limit := min(in.MemoryLimit, spelling.MaxSize); limit > 0 {
+		// Rounded down, so that a guest takes no more than the scheduler has counted.
+		counted := (limit + min(in.MemoryOverhead, spelling.MaxSize)) &^ (device.HugePage - 1)
+		memory = max(limit+defaults.MemoryAllowance, counted)
 	}
 	if in.MilliCPUs > 0 {
 		vcpus = int(min((in.MilliCPUs-1)/1000+1, int64(d.opts.CPUs), config.MaxVCPUs))
 	}
 	pages := (max(memory, config.MinGuestMemory) + device.HugePage - 1) / device.HugePage
-	return pages * device.HugePage, vcpus, nil
+	return pages * device.HugePage, min(vcpus, cmp.Or(settings.MaxVCPUs, vcpus)), nil
 }
 
 // place finds the NUMA node for a guest: that of its VF or, if that has no memory of its own, the emptiest.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"time"
 
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
@@ -44,11 +45,25 @@ func (d *Daemon) mustQueue(in nodeapi.LeaseRequest) (bool, error) {
 		return true, nil
 	}
 	d.refresh()
-	if _, lack := d.choose(in); lack != nil && !lack.passes {
+	if _, lack := d.choose(in, nil); lack != nil && !lack.passes {
 		slog.Warn("lease refused", "sandbox", in.SandboxID, "error", lack.err)
 		return false, lack.err
 	}
 	return true, nil
+}
+
+// awaitShim ends a turn early if no guest follows. In a cluster, a pod of runc can name one of our networks.
+func (d *Daemon) awaitShim(sandboxID string) {
+	if d.opts.Allocations == nil {
+		return
+	}
+	time.AfterFunc(d.opts.Config.Timeouts.Start/20, func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.guests[sandboxID] == nil {
+			d.starts.End(sandboxID)
+		}
+	})
 }
 
 // EndTurn implements nodeapi.EndTurn.

@@ -42,6 +42,7 @@ type Guest struct {
 	Shim         process.ID `json:"shim"`
 	VMM          process.ID `json:"vmm"`
 	CgroupParent string     `json:"cgroup_parent"`
+	ContextID    uint32     `json:"context_id"`
 	// Launched tells a VMM that was gone before it could be identified from one that is yet to start.
 	Launched bool `json:"launched"`
 	Left     bool `json:"left"`

@@ -1,0 +1,64 @@
+package guestspec
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/spelling"
+)
+
+// deviceVariable begins the names under which a device plugin lists a container's devices.
+const deviceVariable = "PCIDEVICE_"
+
+// RenameDevices gives those variables the guest's PCI addresses, which addresses has under the host's.
+func RenameDevices(process *specs.Process, addresses map[string]string) error {
+	var pairs []string
+	for host, guest := range addresses {
+		pairs = append(pairs, host, guest)
+	}
+	for i, variable := range process.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		if !strings.HasPrefix(name, deviceVariable) {
+			continue
+		}
+		for word := range strings.SplitSeq(value, ",") {
+			if address, ok := spelling.PCIAddress(word); ok && address == word && addresses[word] == "" {
+				return fmt.Errorf("%.100s has the device %s, and no network of the pod has brought that into the guest: attach one network for each VF", name, word)
+			}
+		}
+		process.Env[i] = name + "=" + strings.NewReplacer(pairs...).Replace(value)
+	}
+	return nil
+}
+
+// RenameDevicesOfExec is RenameDevices for an encoded process.
+func RenameDevicesOfExec(encoded []byte, addresses map[string]string) ([]byte, error) {
+	if !strings.Contains(string(encoded), deviceVariable) {
+		return encoded, nil
+	}
+	var process specs.Process
+	if err := json.Unmarshal(encoded, &process); err != nil {
+		return nil, fmt.Errorf("reading the process's configuration: %w", err)
+	}
+	if err := RenameDevices(&process, addresses); err != nil {
+		return nil, err
+	}
+	return json.Marshal(process)
+}
+
+// AddDevices gives a container character devices of the guest. Call it after Rewrite.
+func AddDevices(spec *specs.Spec, nodes []agentapi.DeviceNode) {
+	for _, node := range nodes {
+		spec.Linux.Devices = append(spec.Linux.Devices, specs.LinuxDevice{
+			Path: node.Path, Type: "c", Major: node.Major, Minor: node.Minor, FileMode: new(os.FileMode(0o666)),
+		})
+		if resources := spec.Linux.Resources; resources != nil {
+			resources.Devices = append(resources.Devices, specs.LinuxDeviceCgroup{Allow: true, Type: "c", Major: &node.Major, Minor: &node.Minor, Access: "rw"})
+		}
+	}
+}

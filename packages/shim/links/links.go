@@ -1,0 +1,130 @@
+// Package links carries into a guest the links that other CNI plugins have put in its pod's network namespace.
+package links
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
+
+	"fastiov/packages/internal/podnet"
+)
+
+// Link is a veth or the like, and what the guest must make of its twin.
+type Link struct {
+	podnet.Interface
+	link netlink.Link
+}
+
+// Found is what other plugins have made.
+type Found struct {
+	Links []Link
+	// AddedRoutes are those through a VF, by the name of its dummy link, as Multus's default-route gives them.
+	AddedRoutes map[string][]podnet.Route
+}
+
+// Replaces says whether a route is a default one, in whose place another plugin has put its own.
+func (f Found) Replaces(route podnet.Route) bool {
+	for _, added := range f.AddedRoutes {
+		if route.Destination.Bits() == 0 && route.Table == 0 && slices.ContainsFunc(added, func(other podnet.Route) bool { return other.Destination == route.Destination }) {
+			return true
+		}
+	}
+	return false
+}
+
+// Find reads a namespace. Our own plugin's links have the sandbox's id as their alias.
+func Find(namespacePath, sandboxID string) (found Found, _ error) {
+	namespace, err := os.Open(namespacePath)
+	if err != nil {
+		return found, err
+	}
+	defer namespace.Close()
+	handle, err := netlink.NewHandleAt(netns.NsHandle(namespace.Fd()), unix.NETLINK_ROUTE)
+	if err != nil {
+		return found, err
+	}
+	defer handle.Close()
+	all, err := handle.LinkList()
+	if err != nil {
+		return found, fmt.Errorf("listing the pod's links: %w", err)
+	}
+	// Each tunnel module puts a link in every namespace, and leaves it down.
+	all = slices.DeleteFunc(all, func(link netlink.Link) bool { return link.Attrs().Flags&(net.FlagUp|net.FlagLoopback) != net.FlagUp })
+	if len(all) == 1 && all[0].Attrs().Alias == sandboxID {
+		return found, nil
+	}
+	found.AddedRoutes = map[string][]podnet.Route{}
+	for _, link := range all {
+		var err error
+		if attrs := link.Attrs(); attrs.Alias == sandboxID {
+			found.AddedRoutes[attrs.Name], err = routesOf(handle, link, false)
+		} else {
+			var described podnet.Interface
+			described, err = describe(handle, link)
+			found.Links = append(found.Links, Link{described, link})
+		}
+		if err != nil {
+			return found, fmt.Errorf("the pod's link %s: %w", link.Attrs().Name, err)
+		}
+	}
+	return found, nil
+}
+
+func describe(handle *netlink.Handle, link netlink.Link) (podnet.Interface, error) {
+	attrs := link.Attrs()
+	// A plugin may have replaced the route that comes with an address, so all routes are copied, and none is made.
+	described := podnet.Interface{Name: attrs.Name, MAC: attrs.HardwareAddr.String(), MTU: attrs.MTU, AllRoutes: true}
+	if attrs.EncapType != "ether" {
+		return described, fmt.Errorf("it is of the kind %s, and a guest can be given only Ethernet links", link.Type())
+	}
+	addresses, err := handle.AddrList(link, netlink.FAMILY_ALL)
+	if err != nil {
+		return described, err
+	}
+	for _, address := range addresses {
+		if prefix := podnet.Prefix(*address.IPNet); !isAutomatic(address.IP) {
+			described.Addresses = append(described.Addresses, prefix)
+		}
+	}
+	neighbours, err := handle.NeighList(attrs.Index, netlink.FAMILY_ALL)
+	if err != nil {
+		return described, err
+	}
+	for _, neighbour := range neighbours {
+		if neighbour.State == netlink.NUD_PERMANENT && neighbour.IP != nil {
+			described.Neighbours = append(described.Neighbours, podnet.Neighbour{Address: podnet.Addr(neighbour.IP), MAC: neighbour.HardwareAddr.String()})
+		}
+	}
+	described.Routes, err = routesOf(handle, link, true)
+	return described, err
+}
+
+// isAutomatic is true of IPv6's link-local addresses, which the guest makes for itself.
+func isAutomatic(ip net.IP) bool { return ip.To4() == nil && ip.IsLinkLocalUnicast() }
+
+// routesOf puts first the routes that need no gateway, since the others' gateways are reached by them.
+func routesOf(handle *netlink.Handle, link netlink.Link, withKernels bool) (routes []podnet.Route, _ error) {
+	filter := &netlink.Route{LinkIndex: link.Attrs().Index, Table: unix.RT_TABLE_UNSPEC}
+	listed, err := handle.RouteListFiltered(netlink.FAMILY_ALL, filter, netlink.RT_FILTER_OIF|netlink.RT_FILTER_TABLE)
+	for _, route := range listed {
+		if route.Table == unix.RT_TABLE_LOCAL || route.Dst == nil || isAutomatic(route.Dst.IP) || route.Protocol == unix.RTPROT_KERNEL && !withKernels {
+			continue
+		}
+		if route.Table != unix.RT_TABLE_MAIN {
+			return nil, fmt.Errorf("it has a route in table %d, as the plugins sbr and vrf make, and a guest is given only the main table", route.Table)
+		}
+		routes = append(routes, podnet.Route{
+			Destination: podnet.Prefix(*route.Dst), Gateway: podnet.Addr(route.Gw), Source: podnet.Addr(route.Src),
+			MTU: route.MTU, AdvMSS: route.AdvMSS, Priority: route.Priority, Scope: new(int(route.Scope)),
+			OnLink: route.Flags&unix.RTNH_F_ONLINK != 0,
+		})
+	}
+	slices.SortStableFunc(routes, func(a, b podnet.Route) int { return cmp.Compare(a.Gateway.BitLen(), b.Gateway.BitLen()) })
+	return routes, err
+}

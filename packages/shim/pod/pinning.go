@@ -1,0 +1,45 @@
+package pod
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+
+	"fastiov/packages/internal/vmm"
+)
+
+// pinning has the CPUs of the host that each container has been given.
+type pinning struct {
+	lock    sync.Mutex
+	threads []int
+	cpus    map[string][]int
+}
+
+// Pin records a container's list of CPUs, which is empty once it has gone. As in Kata, each vCPU gets
+// a CPU of its own while the lists hold as many CPUs as there are vCPUs. Otherwise the vCPUs share them.
+func (p *Pod) Pin(container, list string) {
+	if !p.grant.PinVCPUs {
+		return
+	}
+	p.pinning.lock.Lock()
+	defer p.pinning.lock.Unlock()
+	if p.pinning.cpus[container] = vmm.ParseCPUList(list); list == "" {
+		delete(p.pinning.cpus, container)
+	}
+	all := slices.Concat(slices.Collect(maps.Values(p.pinning.cpus))...)
+	slices.Sort(all)
+	// The threads of a QEMU that has ended may be another process's by now.
+	if all = slices.Compact(all); len(all) == 0 || p.Cause() != nil {
+		return
+	}
+	for i, thread := range p.pinning.threads {
+		own := all
+		if len(all) == len(p.pinning.threads) {
+			own = all[i : i+1]
+		}
+		if err := vmm.Confine(thread, own); err != nil {
+			slog.Warn("a vCPU was not pinned", "sandbox", p.ID, "cpus", own, "error", err)
+		}
+	}
+}
