@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"strconv"
-	"strings"
 	"testing"
 )
 
@@ -15,14 +14,22 @@ var (
 	withGuestModules = object{"mounts": []object{guestModules}}
 )
 
-func TestATenantWhoMountsItsFileServersRootFindsOnlyItsOwnFiles(t *testing.T) {
+// The debug console has the agent's view. A container that mounts the tag again would get only the newest submount.
+func TestATenantWhoSearchesItsFileServersRootFindsOnlyItsOwnFiles(t *testing.T) {
 	freshNode(t, usual)
 	startPods(t, 1, 64, "touch /secret-of-the-neighbour && echo ready")
-	const search = "touch /secret-of-my-own; mkdir /whole; mount -t virtiofs share /whole && find /whole -name 'secret-*'"
-	found := outputOf(t, runPod(t, privileged).run(t, search, privileged))
-	if !strings.HasSuffix(found, "/secret-of-my-own") || strings.Contains(found, "neighbour") {
-		t.Errorf("it found %q", found)
+	useKataFile(t, "configuration.toml", "agent.kata.debug_console_enabled = true")
+	tenant := runPod(t, nil)
+	execIn(t, tenant.run(t, "exec sleep inf"), "touch /secret-of-my-own")
+	search := func() string {
+		return sh(t, `echo "find /run -name 'secret-*'" | fastiovctl exec %s | grep -o 'secret-of[a-z-]*' | sort | xargs`, tenant.id)
 	}
+	expectEqual(t, "what it finds", search(), "secret-of-my-own")
+
+	// The control: the same search finds what the file server has for any other container.
+	layer := sh(t, "dirname $(find /var/lib/containerd -name secret-of-the-neighbour)")
+	tenant.run(t, "exec sleep inf", object{"mounts": []object{{"host_path": layer, "container_path": "/v", "readonly": true}}})
+	expectEqual(t, "what it finds once the neighbour's layer is served", search(), "secret-of-my-own secret-of-the-neighbour")
 }
 
 func TestATenantCannotWriteTheGuestImageThatAllShare(t *testing.T) {
