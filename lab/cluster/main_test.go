@@ -1,0 +1,134 @@
+//go:build cluster
+
+// Package cluster tests two lab nodes under a real control plane, which runs natively in the lab's network. `make kubernetes` runs it.
+package cluster
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"fastiov/lab/machine"
+	"fastiov/lab/node"
+)
+
+// patience bounds every wait. It is no measure of speed.
+const patience = 8 * time.Minute
+
+var (
+	programs = flag.String("programs", "", "the folder with Kubernetes's programs")
+	source   = flag.String("source", "", "the folder with the next release, and kubelet's extension")
+)
+
+type member struct {
+	node.Node
+	lab  *machine.Lab
+	name string
+	// subnet begins the addresses of its pods on the cluster's network.
+	subnet string
+}
+
+type cluster struct {
+	nodes [2]member
+	// folder has the control plane's files.
+	folder    string
+	authority []byte
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func bounded(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func expect(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
+
+// onPeer returns a script in the lab's network, where kubectl is an administrator's.
+func (c *cluster) onPeer(ctx context.Context, script string) *exec.Cmd {
+	const preamble = "set -e -o pipefail; export PATH=$PATH:%s KUBECONFIG=%s KUBECACHEDIR=%s\n%s"
+	command := c.nodes[0].lab.PeerCommand(ctx, "bash", "-c", fmt.Sprintf(preamble, node.Quote(*programs), c.file("kubeconfig"), c.file("cache"), script))
+	command.WaitDelay = time.Second
+	return command
+}
+
+func (c *cluster) file(name string) string { return filepath.Join(c.folder, name) }
+
+func (c *cluster) sh(t *testing.T, format string, values ...any) string {
+	t.Helper()
+	script := fmt.Sprintf(format, values...)
+	output, err := c.onPeer(bounded(t), script).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%.300s: %v: %s", script, err, output)
+	}
+	return strings.TrimSpace(string(output))
+}
+
+// await repeats a script, which may fail, until its output has the text.
+func (c *cluster) await(t *testing.T, text, format string, values ...any) string {
+	t.Helper()
+	script := fmt.Sprintf(format, values...)
+	for deadline := time.Now().Add(patience); ; time.Sleep(2 * time.Second) {
+		output, _ := c.onPeer(bounded(t), script).CombinedOutput()
+		if strings.Contains(string(output), text) {
+			return strings.TrimSpace(string(output))
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("waited in vain for %q from %s:\n%s\n%s", text, script, output, c.sh(t, "kubectl get pods -A -o wide; kubectl events -A --types Warning | tail -n 20"))
+		}
+	}
+}
+
+func (c *cluster) apply(t *testing.T, manifest string) {
+	t.Helper()
+	c.sh(t, "echo %s | kubectl apply -f -", node.Quote(manifest))
+}
+
+// field is a script that prints a JSONPath of an object, in brackets.
+func field(object, path string) string {
+	return fmt.Sprintf("kubectl get %s -o jsonpath=%s", object, node.Quote("[{"+path+"}]"))
+}
+
+func (m member) sh(t *testing.T, format string, values ...any) string {
+	t.Helper()
+	output, err := m.Run(bounded(t), fmt.Sprintf(format, values...), nil)
+	must(t, err)
+	return output
+}
+
+func TestACluster(t *testing.T) {
+	c := startCluster(t)
+	for _, step := range []struct {
+		name string
+		run  func(*testing.T)
+	}{
+		{"nodes join and label themselves", c.testJoined},
+		{"a Deployment talks through its VFs and to Services", c.testDeployment},
+		{"a pod's parts work", c.testParts},
+		{"resources follow their VFs and outlast restarts", c.testResources},
+		{"manifests for Kata and the SR-IOV stack work", c.testDropIn},
+		{"Guaranteed pods fill the pool and no more", c.testFill},
+		{"nodes update one at a time", c.testUpdate},
+		{"a host that runs short of memory says so", c.testPressure},
+	} {
+		t.Run(step.name, step.run)
+	}
+}
