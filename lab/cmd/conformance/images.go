@@ -17,13 +17,19 @@ func standIns(effectiveUID []byte) func(name, tag string) registry.Image {
 	return func(name, tag string) registry.Image {
 		image := registry.Image{User: users[name], Command: []string{"sh"}, Files: map[string]registry.File{}}
 		add := func(path, text string) { image.Files[path] = registry.File{Text: text, Mode: 0o644} }
+		addScript := func(name, text string) {
+			image.Files["bin/"+name] = registry.File{Text: "#!/bin/sh\n" + text + "\n", Mode: 0o755}
+		}
+		// Debian's busybox lacks two, and a spec that masks a link would mask busybox itself.
+		addScript("pgrep", `exec pidof "$1"`)
+		addScript("ipcs", "exec cat /proc/sysvipc/shm")
+		addScript("ls", `exec busybox ls "$@"`)
 		switch {
 		case name == "nginx" || name == "httpd" || strings.HasPrefix(name, "hostnet-nginx"):
 			port := map[bool]int{false: 80, true: 12003}[strings.HasPrefix(name, "hostnet")]
 			add("www/index.html", "served\n")
 			add("var/run/nginx.pid", "")
-			const server = "#!/bin/sh\ntrap exit TERM; echo httpd; echo $$ >/var/run/nginx.pid; httpd -f -p %d -h /www & wait\n"
-			image.Files["bin/nginx"] = registry.File{Text: fmt.Sprintf(server, port), Mode: 0o755}
+			addScript("nginx", fmt.Sprintf("trap exit TERM; echo httpd; echo $$ >/var/run/nginx.pid; httpd -f -p %d -h /www & wait", port))
 			image.Command = []string{"nginx", "master process"}
 		case name == "nonewprivs":
 			image.Files["bin/effective-uid"] = registry.File{Text: string(effectiveUID), Mode: 0o4755}

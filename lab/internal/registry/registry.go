@@ -98,7 +98,7 @@ func (r *Registry) store(kind string, blob []byte) descriptor {
 
 // manifest returns its digest.
 func (r *Registry) manifest(name, tag string) string {
-	image := Image{Command: []string{"sleep", "inf"}}
+	image := Image{Command: []string{"sleep", "inf"}, Files: map[string]File{"pause-" + tag: {}}}
 	if name != "pause" {
 		image = r.choose(name, tag)
 	}
