@@ -10,6 +10,7 @@ import (
 	bootstrap "github.com/containerd/containerd/api/runtime/bootstrap/v1"
 	"github.com/containerd/containerd/api/types"
 	"github.com/containerd/containerd/v2/pkg/shim"
+	"google.golang.org/protobuf/types/known/anypb"
 
 	"fastiov/packages/shim/handover"
 	"fastiov/packages/shim/pod"
@@ -21,7 +22,10 @@ type actions struct{}
 func (actions) Name() string { return "io.containerd.fastiov.v2" }
 
 func (a actions) Info(context.Context, io.Reader) (*types.RuntimeInfo, error) {
-	return &types.RuntimeInfo{Name: a.Name()}, nil
+	// containerd offers recursively read-only mounts only if it finds this option.
+	return &types.RuntimeInfo{Name: a.Name(), Features: &anypb.Any{
+		TypeUrl: "types.containerd.io/opencontainers/runtime-spec/1/features/Features", Value: []byte(`{"mountOptions": ["rro"]}`),
+	}}, nil
 }
 
 func (actions) Start(context.Context, *bootstrap.BootstrapParams) (*bootstrap.BootstrapResult, error) {

@@ -83,7 +83,33 @@ func rewriteNamespaces(linux *specs.Linux, sandboxPID int) (sharePIDs bool, err 
 	return sharePIDs, nil
 }
 
+// addWritableSubmounts gives each a mount of its own, as the host shares a read-only volume with all that is below it read-only.
+func addWritableSubmounts(spec *specs.Spec) error {
+	var all []specs.Mount
+	for _, mount := range spec.Mounts {
+		all = append(all, mount)
+		if !slices.Contains(mount.Options, "ro") || !slices.Contains(mount.Options, "rbind") || slices.Contains(mount.Options, "rro") {
+			continue
+		}
+		source := path.Clean(mount.Source)
+		below, err := share.WritableBelow(source)
+		if err != nil {
+			return fmt.Errorf("listing the mounts below %s: %w", source, err)
+		}
+		options := slices.DeleteFunc(slices.Clone(mount.Options), func(option string) bool { return option == "ro" })
+		for _, inner := range below {
+			destination := path.Join(mount.Destination, strings.TrimPrefix(inner, source))
+			all = append(all, specs.Mount{Destination: destination, Type: mount.Type, Source: inner, Options: slices.Clone(options)})
+		}
+	}
+	spec.Mounts = all
+	return nil
+}
+
 func rewriteMounts(spec *specs.Spec, container Container) error {
+	if err := addWritableSubmounts(spec); err != nil {
+		return err
+	}
 	for i := range spec.Mounts {
 		mount := &spec.Mounts[i]
 		has := func(option string) bool { return slices.Contains(mount.Options, option) }

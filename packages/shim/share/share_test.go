@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/containerd/containerd/v2/core/mount"
@@ -103,6 +104,23 @@ func TestALaterContainerSeesASourceThatWasReplaced(t *testing.T) {
 		must(t, os.Rename(volume.Source+".next", volume.Source))
 		if text, err := os.ReadFile(addVolume(t, s, container, volume)); string(text) != container {
 			t.Errorf("%s: got %q, %v", container, text, err)
+		}
+	}
+}
+
+func TestOnlyTheOutermostWritableMountsBelowAnOrdinaryFolderAreListed(t *testing.T) {
+	folder := t.TempDir()
+	newShare(t)
+	for _, name := range []string{"", "/open", "/open/inner", "/shut", "/shut/open", "/shut/hidden/mount", "/shut/hidden"} {
+		must(t, errors.Join(os.MkdirAll(folder+name, 0o700), unix.Mount("test", folder+name, "tmpfs", 0, "")))
+	}
+	defer func() { must(t, unix.Unmount(folder, unix.MNT_DETACH)) }()
+	for _, name := range []string{"/shut", "/shut/hidden"} {
+		must(t, unix.Mount("", folder+name, "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))
+	}
+	for source, want := range map[string][]string{folder: {folder + "/open", folder + "/shut/open"}, "/": nil, "/dev": nil} {
+		if got, err := WritableBelow(source); err != nil || !slices.Equal(got, want) {
+			t.Errorf("%s: got %q, %v", source, got, err)
 		}
 	}
 }
