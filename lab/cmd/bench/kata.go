@@ -18,6 +18,16 @@ const (
 	kataVariant = "kata"
 	// kataBaseMiB is the least that Kata gives a guest besides its pod's limit.
 	kataBaseMiB = 256
+	// kataDropIn sizes a guest at its start, and waits as long as emulation needs.
+	kataDropIn = `[hypervisor.qemu]
+default_memory = %d
+kernel_params = "%s agent.hotplug_timeout=500"
+[agent.kata]
+dial_timeout = 500
+[runtime]
+create_container_timeout = 500
+static_sandbox_resource_mgmt = true
+`
 )
 
 // withKata gives upstream Kata each of fastiov's loads.
@@ -72,9 +82,10 @@ func (s *site) installKata(ctx context.Context, files []string) error {
 	version := strings.TrimSuffix(strings.TrimPrefix(filepath.Base(files[0]), "kata_"), ".SHA256SUMS")
 	s.Config = fmt.Sprintf("%s\n[kata]\nupstream = %q", node.LabTimeouts, version)
 	_, err = s.Run(ctx, registry.Use(address)+fmt.Sprintf(`
-		printf '[hypervisor.qemu]\ndefault_memory = %d\n[runtime]\nstatic_sandbox_resource_mgmt = true\n' >/etc/kata-upstream.d/90-bench.toml
 		sed 's/"type": "fastiov",/& "dan": true,/' %s >/etc/cni/kata-upstream.d/50-kata.conflist
-		fastiovctl config apply -; fastiovctl merge-kata`, kataBaseMiB, node.NetworkFile),
+		fastiovctl config apply -; fastiovctl merge-kata
+		params=$(sed -n 's/^kernel_params *= *"\(.*\)"/\1/p' /usr/lib/kata-upstream/configuration.toml)
+		printf %s %d "$params" >/etc/kata-upstream.d/90-bench.toml`, node.NetworkFile, node.Quote(kataDropIn), kataBaseMiB),
 		strings.NewReader(fmt.Sprintf("%s\n[memory]\nhuge_pages = %q", s.Config, s.hugePages)))
 	return err
 }
