@@ -83,51 +83,52 @@ func rewriteNamespaces(linux *specs.Linux, sandboxPID int) (sharePIDs bool, err 
 	return sharePIDs, nil
 }
 
-// addWritableSubmounts gives each a mount of its own, as the host shares a read-only volume with all that is below it read-only.
-func addWritableSubmounts(spec *specs.Spec) error {
-	var all []specs.Mount
-	for _, mount := range spec.Mounts {
-		all = append(all, mount)
-		if !slices.Contains(mount.Options, "ro") || !slices.Contains(mount.Options, "rbind") || slices.Contains(mount.Options, "rro") {
-			continue
-		}
-		source := path.Clean(mount.Source)
-		below, err := share.WritableBelow(source)
-		if err != nil {
-			return fmt.Errorf("listing the mounts below %s: %w", source, err)
-		}
-		options := slices.DeleteFunc(slices.Clone(mount.Options), func(option string) bool { return option == "ro" })
-		for _, inner := range below {
-			destination := path.Join(mount.Destination, strings.TrimPrefix(inner, source))
-			all = append(all, specs.Mount{Destination: destination, Type: mount.Type, Source: inner, Options: slices.Clone(options)})
+// shareVolume returns the mount as the guest has it. The host shares a read-only volume with all that is below it
+// read-only, so each mount below that must stay writable follows as a volume of its own.
+func shareVolume(mount specs.Mount, container Container) (mounts []specs.Mount, err error) {
+	has := func(option string) bool { return slices.Contains(mount.Options, option) }
+	volume := share.Volume{Source: mount.Source, ReadOnly: has("ro") || has("rro"), FollowsHost: has("rslave") || has("slave")}
+	var below []string
+	if has("ro") && has("rbind") && !has("rro") {
+		if below, err = share.WritableBelow(mount.Source); err != nil {
+			return nil, fmt.Errorf("listing the mounts below %s: %w", mount.Source, err)
 		}
 	}
-	spec.Mounts = all
-	return nil
+	// In the guest, the host's later mounts are just folders. There is nothing to propagate.
+	mount.Options = slices.DeleteFunc(mount.Options, func(option string) bool { return strings.HasSuffix(option, "slave") })
+	if mount.Source, err = container.Share(volume); err != nil {
+		return nil, err
+	}
+	mounts = append(mounts, mount)
+	for _, name := range below {
+		inner := specs.Mount{Destination: path.Join(mount.Destination, name), Type: mount.Type}
+		inner.Options = slices.DeleteFunc(slices.Clone(mount.Options), func(option string) bool { return option == "ro" })
+		if inner.Source, err = container.Share(share.Volume{Source: volume.Source, Below: name, FollowsHost: volume.FollowsHost}); err != nil {
+			return nil, err
+		}
+		mounts = append(mounts, inner)
+	}
+	return mounts, nil
 }
 
 func rewriteMounts(spec *specs.Spec, container Container) error {
-	if err := addWritableSubmounts(spec); err != nil {
-		return err
-	}
-	for i := range spec.Mounts {
-		mount := &spec.Mounts[i]
+	given := spec.Mounts
+	spec.Mounts = nil
+	for _, mount := range given {
 		has := func(option string) bool { return slices.Contains(mount.Options, option) }
 		switch {
 		case has("rshared") || has("shared"):
 			return fmt.Errorf("the mount at %s is bidirectional, and a guest's mounts cannot reach the host", mount.Destination)
 		case mount.Type == "bind" || has("bind") || has("rbind"):
-			source, err := container.Share(share.Volume{
-				Source: mount.Source, ReadOnly: has("ro") || has("rro"), FollowsHost: has("rslave") || has("slave"),
-			})
+			shared, err := shareVolume(mount, container)
 			if err != nil {
 				return err
 			}
-			// In the guest, the host's later mounts are just folders. There is nothing to propagate.
-			mount.Source = source
-			mount.Options = slices.DeleteFunc(mount.Options, func(option string) bool { return strings.HasSuffix(option, "slave") })
+			spec.Mounts = append(spec.Mounts, shared...)
 		case mount.Destination == "/dev/shm":
-			*mount = podMount("/dev/shm", false)
+			spec.Mounts = append(spec.Mounts, podMount("/dev/shm", false))
+		default:
+			spec.Mounts = append(spec.Mounts, mount)
 		}
 	}
 	for _, destination := range append([]string{"/dev/shm"}, container.PodFiles...) {

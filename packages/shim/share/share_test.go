@@ -108,9 +108,8 @@ func TestALaterContainerSeesASourceThatWasReplaced(t *testing.T) {
 	}
 }
 
-func TestOnlyTheOutermostWritableMountsBelowAnOrdinaryFolderAreListed(t *testing.T) {
-	folder := t.TempDir()
-	newShare(t)
+func TestOnlyTheOutermostWritableMountsBelowAnOrdinaryFolderAreShared(t *testing.T) {
+	folder, s := t.TempDir(), newShare(t)
 	for _, name := range []string{"", "/open", "/open/inner", "/shut", "/shut/open", "/shut/hidden/mount", "/shut/hidden"} {
 		must(t, errors.Join(os.MkdirAll(folder+name, 0o700), unix.Mount("test", folder+name, "tmpfs", 0, "")))
 	}
@@ -118,9 +117,17 @@ func TestOnlyTheOutermostWritableMountsBelowAnOrdinaryFolderAreListed(t *testing
 	for _, name := range []string{"/shut", "/shut/hidden"} {
 		must(t, unix.Mount("", folder+name, "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))
 	}
-	for source, want := range map[string][]string{folder: {folder + "/open", folder + "/shut/open"}, "/": nil, "/dev": nil} {
+	for source, want := range map[string][]string{folder: {"open", "shut/open"}, "/": nil, "/dev": nil} {
 		if got, err := WritableBelow(source); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, %v", source, got, err)
 		}
 	}
+
+	must(t, os.WriteFile(addVolume(t, s, "c", Volume{Source: folder, Below: "shut/open"})+"/file", nil, 0o600))
+	// What a tenant could put in the place of a mount's parent.
+	must(t, os.Symlink("open", folder+"/link"))
+	if _, err := s.AddVolume("c", Volume{Source: folder, Below: "link/inner"}); !errors.Is(err, unix.ELOOP) {
+		t.Errorf("through a link: %v", err)
+	}
+	must(t, s.Remove("c"))
 }

@@ -15,6 +15,8 @@ import (
 // Volume is a file or folder of the host.
 type Volume struct {
 	Source string
+	// Below names one of WritableBelow(Source), to be shared in its place.
+	Below string
 	// ReadOnly is enforced by the host, since the guest cannot be trusted to.
 	ReadOnly bool
 	// FollowsHost lets in what the host mounts below Source later, which is as writable as the host made it.
@@ -47,11 +49,20 @@ func (s *Share) AddVolume(container string, volume Volume) (string, error) {
 }
 
 func (s *Share) findOrMount(volume Volume) (*mountedVolume, error) {
+	key := volumeKey{Volume: volume}
+	if volume.Below != "" {
+		fd, err := openWritableMount(volume.Source, volume.Below)
+		if err != nil {
+			return nil, err
+		}
+		defer unix.Close(fd)
+		volume.Source = "/proc/self/fd/" + strconv.Itoa(fd)
+	}
 	var source unix.Stat_t
 	if err := unix.Stat(volume.Source, &source); err != nil {
 		return nil, err
 	}
-	key := volumeKey{volume, source.Dev, source.Ino}
+	key.device, key.inode = source.Dev, source.Ino
 	if mounted, known := s.volumes[key]; known {
 		return mounted, nil
 	}
