@@ -76,14 +76,14 @@ func TestADrainEvictsAllButThePodsThatStayAndWaitsForThem(t *testing.T) {
 	m, api := member(t, map[string][]string{"me": {`{}`, `{"spec": {"unschedulable": true}}`}, "pods": {
 		`{"items": [{"metadata": {"name": "web"}}, ` + stay + `]}`, `{"items": [{"metadata": {"name": "web", "deletionTimestamp": "now"}}]}`, `{"items": [` + stay + `]}`,
 	}})
-	api.expect(t, m.Drain(t.Context()), `"unschedulable":true`, `"name":"web"`)
+	api.expect(t, m.Drain(t.Context(), func() bool { return true }), `"unschedulable":true`, `"name":"web"`)
 }
 
 func TestADrainThatABudgetStopsSaysSo(t *testing.T) {
 	m, _ := member(t, map[string][]string{"me": {`{}`}, "pods": {`{"items": [{"metadata": {"namespace": "shop", "name": "guarded"}}]}`}})
 	ctx, stop := context.WithCancelCause(t.Context())
 	m.Say = func(string, ...any) { stop(errors.New("too late")) }
-	if err := m.Drain(ctx); err == nil || err.Error() != "too late: pod shop/guarded can't be evicted: the API server answers 429: its budget forbids that" {
+	if err := m.Drain(ctx, func() bool { return true }); err == nil || err.Error() != "too late: pod shop/guarded can't be evicted: the API server answers 429: its budget forbids that" {
 		t.Errorf("got %v", err)
 	}
 }

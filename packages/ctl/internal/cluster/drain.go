@@ -36,9 +36,12 @@ func (m Member) setCordon(ctx context.Context, on bool) error {
 	return m.send(ctx, request{method: http.MethodPatch, path: m.nodePath(), body: patch}, nil)
 }
 
-// Drain cordons the node, and returns once its pods have been evicted. It honours their disruption budgets.
-func (m Member) Drain(ctx context.Context) error {
+// Drain cordons the node, and returns once its pods have been evicted, or that is no longer wanted. It honours their disruption budgets.
+func (m Member) Drain(ctx context.Context, wanted func() bool) error {
 	return m.await(ctx, func() error {
+		if !wanted() {
+			return nil
+		}
 		n, err := m.readNode(ctx)
 		if err == nil && !n.Spec.Unschedulable {
 			err = m.setCordon(ctx, true)

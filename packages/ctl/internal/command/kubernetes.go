@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -112,7 +111,7 @@ func (n Node) whileDrained(cmd *cobra.Command, due func() bool, reboot func() er
 	limit := c.Host.Kubernetes.DrainLimit()
 	ctx, cancel := context.WithTimeoutCause(cmd.Context(), limit, fmt.Errorf("the node was not drained in %s (kubernetes.drain_timeout)", limit))
 	defer cancel()
-	if err := member.Drain(ctx); err != nil || !due() {
+	if err := member.Drain(ctx, due); err != nil || !due() {
 		return err
 	}
 	if err := reboot(); err != nil {
@@ -129,7 +128,7 @@ func (n Node) returnToCluster(cmd *cobra.Command) error {
 		return nil
 	}
 	member := n.member(cmd, c)
-	if err := awaitBlessing(n.updater(cmd), member.Pause); err != nil {
+	if err := awaitTrial(n.updater(cmd), member.Pause); err != nil {
 		return err
 	}
 	unlock, err := n.lockDrain()
@@ -144,14 +143,14 @@ func (n Node) returnToCluster(cmd *cobra.Command) error {
 	return member.Return(cmd.Context(), strings.TrimSpace(string(bootID)))
 }
 
-// awaitBlessing waits, as a version that fails its trial reboots the node again.
-func awaitBlessing(u update.Node, pause time.Duration) error {
+// awaitTrial waits, as a version that fails its trial reboots the node again. Then kubelet never starts, and the node is not ready.
+func awaitTrial(u update.Node, pause time.Duration) error {
 	for watch := u.Watch(); ; time.Sleep(pause) {
 		s, err := watch()
 		if errors.Is(err, bootmenu.ErrNone) {
 			return nil
 		}
-		if err != nil || slices.Contains(s.Slots, update.Slot{Version: s.Running, State: "good"}) {
+		if err != nil || s.Phase != update.Trial {
 			return err
 		}
 	}
