@@ -110,3 +110,9 @@ func TestCnitoolDrivesThePluginUnderSriovCNIsNameAndWritesKatasFile(t *testing.T
 	tool("gc")
 	expectEqual(t, "Kata's files afterwards", sh(t, "ls /run/kata-containers/dans"), "")
 }
+
+func TestARouteThatAGuestCannotBeGivenIsRefused(t *testing.T) {
+	freshNode(t, usual)
+	useFirstNetwork(t, strings.Replace(pointToPoint, "}}]}", `}}, {"type": "sbr"}]}`, 1), 1)
+	expectText(t, refusedPod(t, nil), "in table 100 is refused")
+}

@@ -64,6 +64,12 @@ func (s Settings) With(given map[string]string) (Settings, error) {
 			return Settings{}, fmt.Errorf("annotation %.140q: %w", name, err)
 		}
 	}
+	if _, asked := given[hypervisorPrefix+"default_memory"]; asked {
+		s.AskedMemory = s.DefaultMemory
+	}
+	if _, asked := given[hypervisorPrefix+"default_vcpus"]; asked {
+		s.AskedVCPUs = s.DefaultVCPUs
+	}
 	return s, nil
 }
 

@@ -24,6 +24,9 @@ type Settings struct {
 	nodeapi.Tuning
 	DefaultMemory          int64
 	DefaultVCPUs, MaxVCPUs int
+	// AskedMemory and AskedVCPUs are a pod's own annotations, which count even beside its limits.
+	AskedMemory int64
+	AskedVCPUs  int
 	// EnabledAnnotations are patterns for the names of the hypervisor's.
 	EnabledAnnotations []string
 	// Files were read, in this order. Ineffective lists what they set in vain.

@@ -56,22 +56,23 @@ func Find(namespacePath, sandboxID string) (found Found, _ error) {
 	}
 	// Each tunnel module puts a link in every namespace, and leaves it down.
 	all = slices.DeleteFunc(all, func(link netlink.Link) bool { return link.Attrs().Flags&(net.FlagUp|net.FlagLoopback) != net.FlagUp })
-	if len(all) == 1 && all[0].Attrs().Alias == sandboxID {
-		return found, nil
+	routes, err := listRoutes(handle)
+	if err != nil {
+		return found, err
 	}
 	found.AddedRoutes = map[string][]podnet.Route{}
 	for _, link := range all {
-		var err error
-		if attrs := link.Attrs(); attrs.Alias == sandboxID {
-			found.AddedRoutes[attrs.Name], err = routesOf(handle, link, false)
-		} else {
-			var described podnet.Interface
-			described, err = describe(handle, link)
-			found.Links = append(found.Links, Link{described, link})
+		attrs := link.Attrs()
+		if attrs.Alias == sandboxID {
+			found.AddedRoutes[attrs.Name] = routesOf(routes, link, false)
+			continue
 		}
+		described, err := describe(handle, link)
 		if err != nil {
-			return found, fmt.Errorf("the pod's link %s: %w", link.Attrs().Name, err)
+			return found, fmt.Errorf("the pod's link %s: %w", attrs.Name, err)
 		}
+		described.Routes = routesOf(routes, link, true)
+		found.Links = append(found.Links, Link{described, link})
 	}
 	return found, nil
 }
@@ -101,23 +102,34 @@ func describe(handle *netlink.Handle, link netlink.Link) (podnet.Interface, erro
 			described.Neighbours = append(described.Neighbours, podnet.Neighbour{Address: podnet.Addr(neighbour.IP), MAC: neighbour.HardwareAddr.String()})
 		}
 	}
-	described.Routes, err = routesOf(handle, link, true)
-	return described, err
+	return described, nil
 }
 
 // isAutomatic is true of IPv6's link-local addresses, which the guest makes for itself.
 func isAutomatic(ip net.IP) bool { return ip.To4() == nil && ip.IsLinkLocalUnicast() }
 
-// routesOf puts first the routes that need no gateway, since the others' gateways are reached by them.
-func routesOf(handle *netlink.Handle, link netlink.Link, withKernels bool) (routes []podnet.Route, _ error) {
-	filter := &netlink.Route{LinkIndex: link.Attrs().Index, Table: unix.RT_TABLE_UNSPEC}
-	listed, err := handle.RouteListFiltered(netlink.FAMILY_ALL, filter, netlink.RT_FILTER_OIF|netlink.RT_FILTER_TABLE)
-	for _, route := range listed {
-		if route.Table == unix.RT_TABLE_LOCAL || route.Dst == nil || isAutomatic(route.Dst.IP) || route.Protocol == unix.RTPROT_KERNEL && !withKernels {
-			continue
+// listRoutes leaves out those that a guest makes for itself, and refuses one that it can't be given.
+func listRoutes(handle *netlink.Handle) ([]netlink.Route, error) {
+	routes, err := handle.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
+	if err != nil {
+		return nil, fmt.Errorf("listing the pod's routes: %w", err)
+	}
+	routes = slices.DeleteFunc(routes, func(route netlink.Route) bool {
+		return route.Table == unix.RT_TABLE_LOCAL || route.Dst == nil || isAutomatic(route.Dst.IP) || route.Dst.IP.IsLoopback()
+	})
+	for _, route := range routes {
+		if route.Table != unix.RT_TABLE_MAIN || route.Type != unix.RTN_UNICAST || route.MultiPath != nil || route.Via != nil {
+			return nil, fmt.Errorf("the pod's route to %s in table %d is refused; accepted: unicast routes of the main table, with one hop in their own family", route.Dst, route.Table)
 		}
-		if route.Table != unix.RT_TABLE_MAIN {
-			return nil, fmt.Errorf("it has a route in table %d, as the plugins sbr and vrf make, and a guest is given only the main table", route.Table)
+	}
+	return routes, nil
+}
+
+// routesOf puts first the routes that need no gateway, since the others' gateways are reached by them.
+func routesOf(listed []netlink.Route, link netlink.Link, withKernels bool) (routes []podnet.Route) {
+	for _, route := range listed {
+		if route.LinkIndex != link.Attrs().Index || route.Protocol == unix.RTPROT_KERNEL && !withKernels {
+			continue
 		}
 		routes = append(routes, podnet.Route{
 			Destination: podnet.Prefix(*route.Dst), Gateway: podnet.Addr(route.Gw), Source: podnet.Addr(route.Src),
@@ -126,5 +138,5 @@ func routesOf(handle *netlink.Handle, link netlink.Link, withKernels bool) (rout
 		})
 	}
 	slices.SortStableFunc(routes, func(a, b podnet.Route) int { return cmp.Compare(a.Gateway.BitLen(), b.Gateway.BitLen()) })
-	return routes, err
+	return routes
 }

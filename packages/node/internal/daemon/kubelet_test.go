@@ -96,3 +96,13 @@ func TestAPodThatKatasSettingsRefuseEndsItsTurnAndTheProbeIsSpared(t *testing.T)
 	_, err = r.Admit(t.Context(), nodeapi.AdmitRequest{SandboxID: "probe", Namespace: nodeapi.ProbeNamespace, ShimPID: os.Getpid(), HasLinks: true})
 	r.must(err)
 }
+
+func TestASizeInAnAnnotationCountsBesideASmallerLimit(t *testing.T) {
+	r := newRig(t, 1)
+	r.must(os.WriteFile(filepath.Join(r.opts.KataFolder, "configuration.toml"), []byte("hypervisor.qemu.enable_annotations = ['default']"), 0o600))
+	sizes := map[string]string{"io.katacontainers.config.hypervisor.default_memory": "128", "io.katacontainers.config.hypervisor.default_vcpus": "2"}
+	grant, err := r.Admit(t.Context(), nodeapi.AdmitRequest{SandboxID: "pod", ShimPID: os.Getpid(), HasLinks: true, MemoryLimit: 64 * mib, MilliCPUs: 500, Annotations: sizes})
+	if err != nil || grant.MemoryBytes != 128*mib || grant.VCPUs != 2 {
+		t.Errorf("got %d MiB and %d vCPUs, %v", grant.MemoryBytes/mib, grant.VCPUs, err)
+	}
+}

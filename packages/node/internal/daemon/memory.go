@@ -44,10 +44,10 @@ func (d *Daemon) size(in nodeapi.AdmitRequest, settings kata.Settings) (memory i
 	if limit := min(in.MemoryLimit, spelling.MaxSize); limit > 0 {
 		// Rounded down, so that a guest takes no more than the scheduler has counted.
 		counted := (limit + min(in.MemoryOverhead, spelling.MaxSize)) &^ (device.HugePage - 1)
-		memory = max(limit+defaults.MemoryAllowance, counted)
+		memory = max(limit+defaults.MemoryAllowance, counted, settings.AskedMemory)
 	}
 	if in.MilliCPUs > 0 {
-		vcpus = int(min((in.MilliCPUs-1)/1000+1, int64(d.opts.CPUs), config.MaxVCPUs))
+		vcpus = int(min(max((in.MilliCPUs-1)/1000+1, int64(settings.AskedVCPUs)), int64(d.opts.CPUs), config.MaxVCPUs))
 	}
 	pages := (max(memory, config.MinGuestMemory) + device.HugePage - 1) / device.HugePage
 	return pages * device.HugePage, min(vcpus, cmp.Or(settings.MaxVCPUs, vcpus)), nil
