@@ -20,10 +20,9 @@ func standIns(effectiveUID []byte) func(name, tag string) registry.Image {
 		addScript := func(name, text string) {
 			image.Files["bin/"+name] = registry.File{Text: "#!/bin/sh\n" + text + "\n", Mode: 0o755}
 		}
-		// Debian's busybox lacks two, and a spec that masks a link would mask busybox itself.
+		// Debian's busybox lacks these.
 		addScript("pgrep", `exec pidof "$1"`)
 		addScript("ipcs", "exec cat /proc/sysvipc/shm")
-		addScript("ls", `exec busybox ls "$@"`)
 		switch {
 		case name == "nginx" || name == "httpd" || strings.HasPrefix(name, "hostnet-nginx"):
 			port := map[bool]int{false: 80, true: 12003}[strings.HasPrefix(name, "hostnet")]

@@ -98,7 +98,8 @@ func (r *Registry) store(kind string, blob []byte) descriptor {
 
 // manifest returns its digest.
 func (r *Registry) manifest(name, tag string) string {
-	image := Image{Command: []string{"sleep", "inf"}, Files: map[string]File{"pause-" + tag: {}}}
+	// A spec of critest's looks for a process named sleep.
+	image := Image{Command: []string{"busybox", "sleep", "inf"}, Files: map[string]File{"pause-" + tag: {}}}
 	if name != "pause" {
 		image = r.choose(name, tag)
 	}
