@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -18,13 +19,16 @@ const (
 	checkContainerd = `systemctl is-active --quiet containerd ||
 		{ journalctl --boot --unit containerd --lines 10 --no-pager >&2; exit 1; }`
 
-	tailLines = 25
+	tailLines  = 25
+	crashLines = 70
 )
 
 var (
 	errQEMUExited = errors.New("QEMU exited: it failed, or the node powered off or reset")
 	// escapes matches the terminal's control sequences, which firmware and systemd use freely.
 	escapes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\)|.)|\r`)
+	// kernelFault matches the first line of a report.
+	kernelFault = regexp.MustCompile(`^\[[ 0-9.]+\] (BUG:|kernel BUG|Oops|Kernel panic|Out of memory|INFO: task|rcu: INFO)`)
 )
 
 // awaitBoot waits for the end of a boot other than the one with the id lastBoot.
@@ -87,8 +91,22 @@ func (l *Lab) LogTail() string {
 	return report.String()
 }
 
-// tail returns the last lines of a log, as plain text.
+// Crash returns the kernel's first report of a fault on the console, or nothing. A node that has booted again has none in its LogTail.
+func (l *Lab) Crash() string {
+	log, _ := os.ReadFile(l.path(l.file(consoleLog))) // A log that is missing has nothing to say.
+	lines := plainLines(string(log))
+	first := slices.IndexFunc(lines, kernelFault.MatchString)
+	if first < 0 {
+		return ""
+	}
+	return strings.Join(lines[first:min(first+crashLines, len(lines))], "\n")
+}
+
 func tail(log string, count int) string {
-	lines := strings.FieldsFunc(escapes.ReplaceAllString(log, ""), func(r rune) bool { return r == '\n' })
+	lines := plainLines(log)
 	return strings.Join(lines[max(len(lines)-count, 0):], "\n")
+}
+
+func plainLines(log string) []string {
+	return strings.FieldsFunc(escapes.ReplaceAllString(log, ""), func(r rune) bool { return r == '\n' })
 }

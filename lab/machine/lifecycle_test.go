@@ -112,3 +112,18 @@ func TestWaitEndsWithTheConsolesLastWordsWhenQEMUDies(t *testing.T) {
 		t.Errorf("got %q", err)
 	}
 }
+
+func TestACrashIsFoundBehindTheNextBoot(t *testing.T) {
+	lab := idleLab(t)
+	boot := strings.Repeat("[\x1b[0;32m  OK  \x1b[0m] Reached a target\r\n", 2*crashLines)
+	must(t, os.WriteFile(lab.path(lab.file(consoleLog)), []byte(boot), 0o644))
+	if crash := lab.Crash(); crash != "" {
+		t.Errorf("a sound boot has the crash %q", crash)
+	}
+
+	const oops = "[  61.5] BUG: kernel NULL pointer dereference\n[  61.6] Kernel panic - not syncing\n"
+	must(t, os.WriteFile(lab.path(lab.file(consoleLog)), []byte(boot+oops+boot), 0o644))
+	if crash := lab.Crash(); !strings.HasPrefix(crash, oops) || strings.Count(crash, "\n") >= crashLines {
+		t.Errorf("got %q", crash)
+	}
+}
