@@ -55,6 +55,12 @@ func peerServer(t *testing.T, handler http.Handler) *httptest.Server {
 	return server
 }
 
+// reach waits for an answer from an address whose link may still be coming up. Busybox's ping would send one packet, whatever its deadline.
+func reach(t *testing.T, address string) {
+	t.Helper()
+	peer(t, "timeout", "120", "sh", "-c", `until busybox ping -c 1 -W 2 "$0"; do :; done`, address)
+}
+
 // pfPorts returns the PFs' interface names, in the order of the lab's cables.
 func pfPorts(t *testing.T) []string {
 	return strings.Fields(sh(t, "for pf in /sys/bus/pci/devices/*/sriov_totalvfs; do ls $(dirname $pf)/net; done"))
@@ -96,7 +102,6 @@ func TestTheManagementNetworkSharesAPFWithPods(t *testing.T) {
 	port := pfPorts(t)[0]
 	mac := strings.ReplaceAll(strings.ToUpper(sh(t, "cat /sys/class/net/%s/address", port)), ":", "-")
 	const static = "[management]\nports = %q\naddresses = '198.18.200.%d/16'\ngateways = '198.18.0.1'\ndns = '198.18.0.53'\n"
-	reach := func(address string) { peer(t, "busybox", "ping", "-c", "1", "-w", "120", address) }
 
 	t.Run("by DHCP", func(t *testing.T) {
 		dhcp := lab.PeerCommand(bounded(t), "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--port=0", "--leasefile-ro", "--no-ping",
@@ -105,7 +110,7 @@ func TestTheManagementNetworkSharesAPFWithPods(t *testing.T) {
 		defer func() { _, _ = dhcp.Process.Signal(syscall.SIGTERM), dhcp.Wait() }()
 		applyConfig(t, "[management]\nports = %q", port)
 		eventually(t, "198.18.201.7/16", "ip address show %s", port)
-		reach("198.18.201.7")
+		reach(t, "198.18.201.7")
 	})
 	t.Run("and not at all once another port is named", func(t *testing.T) {
 		const throughThePF = "ip neighbour flush dev peer; busybox arping -I peer -c 1 -w 3 198.19.0.2 || true"
@@ -121,13 +126,13 @@ func TestTheManagementNetworkSharesAPFWithPods(t *testing.T) {
 		eventually(t, "nameserver 198.18.0.53", "cat /etc/resolv.conf")
 		applyConfig(t, static+"[[pool]]\npf = %q\nvfs = 3", mac, 1, port)
 		expectEqual(t, "VFs", len(listVFs(t)), 3)
-		reach("198.18.200.1")
+		reach(t, "198.18.200.1")
 		applyConfig(t, static, mac, 1)
 	})
 	t.Run("and under a pod changes its address, but neither its MTU nor its VFs", func(t *testing.T) {
 		pod := startPods(t, 1, 64, node.PingPeer)[0]
 		expectText(t, applyConfig(t, static, mac, 2), "Applied: management", "Nothing needs a reboot")
-		reach("198.18.200.2")
+		reach(t, "198.18.200.2")
 		expectEqual(t, "addresses", number(t, "ip -4 -oneline address show %s | wc -l", port), 1)
 		expectText(t, applyConfig(t, static+"mtu = 1400\n[[pool]]\npf = %q\nvfs = 3", mac, 2, port), "Needs a reboot: pool, management")
 		expectEqual(t, "the MTU", number(t, "cat /sys/class/net/%s/mtu", port), 1500)
@@ -143,7 +148,7 @@ func testBondAndVLAN(t *testing.T) {
 	second := sh(t, "basename $(realpath /sys/class/net/%s/device)", ports[1])
 	const bond = "[management]\nports = [%q, %q]\naddresses = '198.18.200.1/16'\n"
 	applyConfig(t, bond, ports[0], second)
-	peer(t, "busybox", "ping", "-c", "1", "-w", "120", "198.18.200.1")
+	reach(t, "198.18.200.1")
 	active := sh(t, "cat /sys/class/net/mgmt-bond/bonding/active_slave")
 	mac := sh(t, "cat /sys/class/net/mgmt-bond/address")
 	expectText(t, mac, "52:54:00:fa:01:")
@@ -153,7 +158,7 @@ func testBondAndVLAN(t *testing.T) {
 	}
 	must(t, lab.SetLink(bounded(t), unplugged, false))
 	eventually(t, ports[1-unplugged], "cat /sys/class/net/mgmt-bond/bonding/active_slave")
-	peer(t, "busybox", "ping", "-c", "1", "-w", "120", "198.18.200.1")
+	reach(t, "198.18.200.1")
 	must(t, lab.SetLink(bounded(t), unplugged, true))
 
 	// The lab's kernel may have no VLANs, so a pod is the other end.
@@ -187,7 +192,7 @@ func testDelivery(t *testing.T) {
 
 	must(t, lab.Reboot(bounded(t)))
 	expectEqual(t, "the name while the server is down", sh(t, "uname -n"), "from-disk")
-	peer(t, "busybox", "ping", "-c", "1", "-w", "120", "198.18.200.9")
+	reach(t, "198.18.200.9")
 	expectText(t, sh(t, "fastiovctl check || true"), "has not come from its URL")
 	serving.Store(true)
 	eventually(t, "/etc/fastiov/node.toml is in force", "fastiovctl check || true")
