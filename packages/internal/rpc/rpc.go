@@ -87,6 +87,8 @@ func call(ctx context.Context, dial Dialer, method string, in, out any) (*Stream
 	switch {
 	case !stop():
 		err = fmt.Errorf("calling %s: %w", method, context.Cause(ctx))
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		err = fmt.Errorf("calling %s: the server hung up before it answered, and may have crashed: %w", method, err)
 	case err != nil:
 		err = fmt.Errorf("calling %s: %w", method, err)
 	case answer.Error != nil:

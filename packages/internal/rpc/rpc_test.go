@@ -73,6 +73,16 @@ func TestAnEndlessReplyIsCutOff(t *testing.T) {
 	}
 }
 
+func TestAServerThatDiesInACallIsBlamed(t *testing.T) {
+	dial := dialer(func(conn io.ReadWriteCloser) {
+		_, _ = conn.Read(make([]byte, 1024))
+		_ = conn.Close()
+	})
+	if _, err := shout.Call(t.Context(), dial, ""); !errors.Is(err, io.ErrUnexpectedEOF) || !strings.Contains(err.Error(), "Shout: the server hung up") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAnUnknownMethodIsNamed(t *testing.T) {
 	if _, err := shout.Call(t.Context(), dialer(Server{}.ServeConn), ""); err == nil || !strings.Contains(err.Error(), `"Shout"`) {
 		t.Errorf("got %v", err)
