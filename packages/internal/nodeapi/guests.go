@@ -29,6 +29,8 @@ type AdmitRequest struct {
 	MilliCPUs   int64  `json:"milli_cpus"`
 	// MemoryOverhead is what the pod's RuntimeClass adds for its guest.
 	MemoryOverhead int64 `json:"memory_overhead,omitempty"`
+	// PartlyLimited is set if MemoryLimit leaves out a container that has none.
+	PartlyLimited bool `json:"partly_limited,omitempty"`
 	// HasLinks is set if other CNI plugins have given the pod a network.
 	HasLinks bool `json:"has_links,omitempty"`
 	// Annotations are those of the pod that are meant for Kata.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"fastiov/packages/internal/agentapi"
@@ -31,17 +32,26 @@ func Check(config *podconfig.Config) error {
 	return nil
 }
 
-func admitRequest(id string, config *podconfig.Config) nodeapi.AdmitRequest {
+func admitRequest(id, groupPath string, config *podconfig.Config) nodeapi.AdmitRequest {
 	request := nodeapi.AdmitRequest{
 		SandboxID: id, Name: config.Name, Namespace: config.Namespace,
 		ShimPID: os.Getpid(), MemoryLimit: max(config.MemoryLimit, 0), CgroupParent: config.CgroupParent,
-		MemoryOverhead: max(config.MemoryOverhead, 0), Annotations: config.KataAnnotations,
+		MemoryOverhead: max(config.MemoryOverhead, 0), Annotations: config.KataAnnotations, PartlyLimited: isPartlyLimited(filepath.Dir(groupPath)),
 	}
 	if config.CPUQuota > 0 {
 		const defaultPeriod = 100_000
 		request.MilliCPUs = 1000 * config.CPUQuota / cmp.Or(max(config.CPUPeriod, 0), defaultPeriod)
 	}
 	return request
+}
+
+// isPartlyLimited reads kubelet's cgroup for a pod. kubelet sends the sum of the limits that are set, and limits the cgroup only if all are.
+func isPartlyLimited(podGroup string) bool {
+	if !strings.HasPrefix(filepath.Base(podGroup), "kubepods-burstable-") {
+		return false
+	}
+	limit, _ := os.ReadFile(filepath.Join(podGroup, "memory.max")) // A cgroup with no such file tells nothing.
+	return string(limit) == "max\n"
 }
 
 // describe returns what the agent must set up at once, and what belongs to the network.

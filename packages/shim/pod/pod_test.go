@@ -30,11 +30,11 @@ func TestACallThatThePodsFailureCutsShortReportsThatWithItsStage(t *testing.T) {
 }
 
 func TestAPodsLimitsBecomeItsSize(t *testing.T) {
-	got := admitRequest("id", &podconfig.Config{MemoryLimit: 1 << 30, CPUQuota: 250_000})
+	got := admitRequest("id", "", &podconfig.Config{MemoryLimit: 1 << 30, CPUQuota: 250_000})
 	if got.MemoryLimit != 1<<30 || got.MilliCPUs != 2500 {
 		t.Errorf("got %+v", got)
 	}
-	got = admitRequest("id", &podconfig.Config{MemoryLimit: -1, CPUQuota: -1})
+	got = admitRequest("id", "", &podconfig.Config{MemoryLimit: -1, CPUQuota: -1})
 	if got.MemoryLimit != 0 || got.MilliCPUs != 0 {
 		t.Errorf("with no limits, got %+v", got)
 	}

@@ -42,7 +42,7 @@ func Start(ctx context.Context, id, bundle string, config *podconfig.Config) (*P
 	p.agent = rpc.NewPool(p.dial)
 	defer p.Timeline.Begin("sandbox")()
 
-	if err := p.stage("admit", func() error { return p.admit(ctx, config) }); err != nil {
+	if err := p.stage("admit", func() error { return p.admit(ctx, groupPath, config) }); err != nil {
 		return nil, err
 	}
 	if p.grant.Debug {
@@ -73,13 +73,13 @@ func Start(ctx context.Context, id, bundle string, config *podconfig.Config) (*P
 	return p, nil
 }
 
-func (p *Pod) admit(ctx context.Context, config *podconfig.Config) (err error) {
+func (p *Pod) admit(ctx context.Context, groupPath string, config *podconfig.Config) (err error) {
 	if p.namespace != "" {
 		if p.found, err = links.Find(p.namespace, p.ID); err != nil {
 			return err
 		}
 	}
-	request := admitRequest(p.ID, config)
+	request := admitRequest(p.ID, groupPath, config)
 	if request.HasLinks = len(p.found.Links) > 0; request.HasLinks {
 		// A pod that has met our CNI plugin has its turn already.
 		turn := nodeapi.LeaseRequest{Attachment: nodeapi.Attachment{SandboxID: p.ID}, NoDevice: true}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 
 	"fastiov/packages/internal/kata"
 	"fastiov/packages/internal/nodeapi"
@@ -56,8 +57,8 @@ func (d *Daemon) Admit(_ context.Context, in nodeapi.AdmitRequest) (nodeapi.Gran
 
 // settingsFor reads the files for each pod, as Kata does.
 func (d *Daemon) settingsFor(in nodeapi.AdmitRequest) (kata.Settings, error) {
-	// Or a mistake in them would have a good version rejected.
-	if in.Namespace == nodeapi.ProbeNamespace {
+	// Or a mistake in them would have a good version rejected. A cluster's tenant may have a namespace of that name.
+	if in.Namespace == nodeapi.ProbeNamespace && !strings.Contains(in.CgroupParent, "kubepods") {
 		return kata.Settings{}, nil
 	}
 	node, err := kata.Load(d.opts.KataFolder)

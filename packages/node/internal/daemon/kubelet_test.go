@@ -95,6 +95,21 @@ func TestAPodThatKatasSettingsRefuseEndsItsTurnAndTheProbeIsSpared(t *testing.T)
 	}
 	_, err = r.Admit(t.Context(), nodeapi.AdmitRequest{SandboxID: "probe", Namespace: nodeapi.ProbeNamespace, ShimPID: os.Getpid(), HasLinks: true})
 	r.must(err)
+	_, err = r.Admit(t.Context(), nodeapi.AdmitRequest{
+		SandboxID: "tenant", Namespace: nodeapi.ProbeNamespace, CgroupParent: "kubepods-pod1.slice", ShimPID: os.Getpid(), HasLinks: true,
+	})
+	r.refused(err, nodeapi.CodeInvalid, "runtime.vfio_mode")
+}
+
+func TestAContainerWithNoLimitGetsTheDefaultBesideTheOthersLimits(t *testing.T) {
+	r := newRig(t, 1)
+	r.must(os.WriteFile(filepath.Join(r.opts.KataFolder, "configuration.toml"), []byte("hypervisor.qemu.default_memory = 128"), 0o600))
+	grant, err := r.Admit(t.Context(), nodeapi.AdmitRequest{
+		SandboxID: "pod", ShimPID: os.Getpid(), HasLinks: true, MemoryLimit: 64 * mib, MemoryOverhead: 32 * mib, PartlyLimited: true,
+	})
+	if err != nil || grant.MemoryBytes != (128+64+32)*mib {
+		t.Errorf("got %d MiB, %v", grant.MemoryBytes/mib, err)
+	}
 }
 
 func TestASizeInAnAnnotationCountsBesideASmallerLimit(t *testing.T) {

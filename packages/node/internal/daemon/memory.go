@@ -42,6 +42,9 @@ func (d *Daemon) size(in nodeapi.AdmitRequest, settings kata.Settings) (memory i
 	defaults := d.opts.Config.Guest
 	memory, vcpus = cmp.Or(settings.DefaultMemory, defaults.DefaultMemory), cmp.Or(min(settings.DefaultVCPUs, d.opts.CPUs), defaults.DefaultVCPUs)
 	if limit := min(in.MemoryLimit, spelling.MaxSize); limit > 0 {
+		if in.PartlyLimited {
+			limit += memory
+		}
 		// Rounded down, so that a guest takes no more than the scheduler has counted.
 		counted := (limit + min(in.MemoryOverhead, spelling.MaxSize)) &^ (device.HugePage - 1)
 		memory = max(limit+defaults.MemoryAllowance, counted, settings.AskedMemory)
