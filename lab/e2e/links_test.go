@@ -46,6 +46,21 @@ func TestAnotherPluginsVethReachesTheGuestAloneOrBesideAVF(t *testing.T) {
 	}
 }
 
+func TestAChainedPluginsMTUReachesTheVFAndItsMACIsRefused(t *testing.T) {
+	const chain = `{"cniVersion": "1.0.0", "name": "tuned", "plugins": [
+		{"type": "fastiov", "ipam": {"type": "static", "addresses": [{"address": "198.18.203.1/16"}]}}, {"type": "tuning", "dataDir": "/tmp/tuning", %s}]}`
+	t.Run("mtu", func(t *testing.T) {
+		freshNode(t, usual)
+		useFirstNetwork(t, fmt.Sprintf(chain, `"mtu": 1300`), 1)
+		expectEqual(t, "in the guest", startPods(t, 1, 64, "cat /sys/class/net/eth0/mtu")[0].Line, "1300")
+	})
+	t.Run("mac", func(t *testing.T) {
+		freshNode(t, usual)
+		useFirstNetwork(t, fmt.Sprintf(chain, `"mac": "02:00:00:00:00:07"`), 1)
+		expectText(t, tryPods(t, 1, 64, "echo ready")[0].Error, "a chained CNI plugin has given eth0 the MAC 02:00:00:00:00:07")
+	})
+}
+
 func TestPortForwardReachesTheGuestsLoopback(t *testing.T) {
 	freshNode(t, usual)
 	pod := startPods(t, 1, 64, "seq 200000 >/tmp/index.html; httpd -p 127.0.0.1:81 -h /tmp; httpd -p [::1]:82 -h /tmp; echo ready")[0]

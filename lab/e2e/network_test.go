@@ -18,10 +18,10 @@ func pfView(t *testing.T) string {
 func TestAMACAndAVLANReachThePFAndGoWithThePod(t *testing.T) {
 	freshNode(t, usual)
 	before := pfView(t)
-	useNetwork(t, object{"mac": "02:00:00:c0:ff:ee", "vlan": 77, "mtu": 1400})
+	useNetwork(t, object{"mac": "02:00:00:c0:ff:ee", "vlan": 77, "vlanQoS": 5, "mtu": 1400})
 	sample := startPods(t, 1, 64, "echo $(cd /sys/class/net/eth0; cat address mtu)")[0]
 	expectEqual(t, "in the guest", sample.Line, "02:00:00:c0:ff:ee 1400")
-	expectText(t, pfView(t), "02:00:00:c0:ff:ee", "vlan 77")
+	expectText(t, pfView(t), "02:00:00:c0:ff:ee", "vlan 77, qos 5")
 	expectText(t, execIn(t, sample.ContainerID, "ping -c 1 -W 3 198.18.0.1 || true"), "0 packets received")
 	expectText(t, sh(t, "ip -n $(ls /run/netns) -details address show eth0"), "dummy", "02:00:00:c0:ff:ee", sample.IP+"/16")
 

@@ -15,6 +15,9 @@ import (
 	"fastiov/packages/internal/podnet"
 )
 
+// dummyMTU is that of a dummy link which was given none.
+const dummyMTU = 1500
+
 // Link is a veth or the like, and what the guest must make of its twin.
 type Link struct {
 	podnet.Interface
@@ -24,14 +27,33 @@ type Link struct {
 // Found is what other plugins have made.
 type Found struct {
 	Links []Link
-	// AddedRoutes are those through a VF, by the name of its dummy link, as Multus's default-route gives them.
-	AddedRoutes map[string][]podnet.Route
+	// Dummies are the links that stand for VFs, by name, as chained plugins have left them. Their routes are those that
+	// others have added, as Multus's default-route does.
+	Dummies map[string]podnet.Interface
 }
 
-// Replaces says whether a route is a default one, in whose place another plugin has put its own.
-func (f Found) Replaces(route podnet.Route) bool {
-	for _, added := range f.AddedRoutes {
-		if route.Destination.Bits() == 0 && route.Table == 0 && slices.ContainsFunc(added, func(other podnet.Route) bool { return other.Destination == route.Destination }) {
+// Adjust gives a VF's interface the routes and the MTU that other plugins have given its dummy link.
+func (f Found) Adjust(vf podnet.Interface) podnet.Interface {
+	dummy := f.Dummies[vf.Name]
+	vf.Routes = slices.Concat(dummy.Routes, slices.DeleteFunc(slices.Clone(vf.Routes), f.replaces))
+	if dummy.MTU != 0 && dummy.MTU != cmp.Or(vf.MTU, dummyMTU) {
+		vf.MTU = dummy.MTU
+	}
+	return vf
+}
+
+// CheckMAC refuses another plugin's MAC, since the PF enforces the one of the lease.
+func (f Found) CheckMAC(vf podnet.Interface) error {
+	if dummy, exists := f.Dummies[vf.Name]; exists && dummy.MAC != vf.MAC {
+		return fmt.Errorf(`a chained CNI plugin has given %s the MAC %s, and its VF has %s: give "mac" to the VF's own plugin`, vf.Name, dummy.MAC, vf.MAC)
+	}
+	return nil
+}
+
+// replaces says whether a route is a default one, in whose place another plugin has put its own.
+func (f Found) replaces(route podnet.Route) bool {
+	for _, dummy := range f.Dummies {
+		if route.Destination.Bits() == 0 && route.Table == 0 && slices.ContainsFunc(dummy.Routes, func(other podnet.Route) bool { return other.Destination == route.Destination }) {
 			return true
 		}
 	}
@@ -60,11 +82,11 @@ func Find(namespacePath, sandboxID string) (found Found, _ error) {
 	if err != nil {
 		return found, err
 	}
-	found.AddedRoutes = map[string][]podnet.Route{}
+	found.Dummies = map[string]podnet.Interface{}
 	for _, link := range all {
 		attrs := link.Attrs()
 		if attrs.Alias == sandboxID {
-			found.AddedRoutes[attrs.Name] = routesOf(routes, link, false)
+			found.Dummies[attrs.Name] = podnet.Interface{MAC: attrs.HardwareAddr.String(), MTU: attrs.MTU, Routes: routesOf(routes, link, false)}
 			continue
 		}
 		described, err := describe(handle, link)

@@ -25,6 +25,9 @@ func (p *Pod) bootMachine(ctx context.Context) error {
 		config.ConsoleLog = &consoleLog{log: slog.With("sandbox", p.ID)}
 	}
 	for _, device := range p.grant.Devices {
+		if err := p.found.CheckMAC(device.Interface); err != nil {
+			return fmt.Errorf("stage sandbox: %w", err)
+		}
 		config.Devices = append(config.Devices, device.Address)
 	}
 	if err := errors.Join(vmm.CheckDevices(config.Devices), p.Group.Create(p.grant.MemoryBytes)); err != nil {

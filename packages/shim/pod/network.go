@@ -20,8 +20,7 @@ import (
 // guestDevices lists the VFs and the twins of other plugins' links by name, and so eth0 first.
 func guestDevices(vfs []nodeapi.Device, found links.Found) (devices []agentapi.Device) {
 	for i, vf := range vfs {
-		vf.Interface.Routes = slices.Concat(found.AddedRoutes[vf.Interface.Name], slices.DeleteFunc(slices.Clone(vf.Interface.Routes), found.Replaces))
-		devices = append(devices, agentapi.Device{Address: vmm.GuestAddress(i), Interface: vf.Interface})
+		devices = append(devices, agentapi.Device{Address: vmm.GuestAddress(i), Interface: found.Adjust(vf.Interface)})
 	}
 	for i, link := range found.Links {
 		devices = append(devices, agentapi.Device{Address: vmm.TapAddress(i), Driver: "virtio_net", Interface: link.Interface})
