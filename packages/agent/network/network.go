@@ -60,6 +60,9 @@ func Configure(ctx context.Context, network agentapi.Network) error {
 		}
 	}
 	for i, device := range network.Devices {
+		if device.Interface.NoCarrier {
+			continue
+		}
 		err := changes.until(ctx, func() (bool, error) {
 			link, err := k.LinkByIndex(links[i].Attrs().Index)
 			return err == nil && link.Attrs().RawFlags&unix.IFF_RUNNING != 0, err

@@ -16,6 +16,8 @@ type Interface struct {
 	// AllRoutes says that no address brings a route of its own.
 	AllRoutes  bool        `json:"all_routes,omitempty"`
 	Neighbours []Neighbour `json:"neighbours,omitempty"`
+	// NoCarrier says that the link is meant to stay down, and is not waited for.
+	NoCarrier bool `json:"no_carrier,omitempty"`
 }
 
 // Neighbour is an address whose MAC is never asked for.

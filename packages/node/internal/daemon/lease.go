@@ -27,7 +27,9 @@ type lease struct {
 }
 
 func (l *lease) grant() nodeapi.Device {
-	return nodeapi.Device{Address: l.VF.Address, Interface: l.Interface}
+	iface := l.Interface
+	iface.NoCarrier = l.Settings.LinkState == nodeapi.LinkDisable
+	return nodeapi.Device{Address: l.VF.Address, Interface: iface}
 }
 
 // leasesOf lists a sandbox's leases, by interface. mu is held.

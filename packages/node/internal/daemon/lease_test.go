@@ -104,6 +104,15 @@ func TestALeaseThatFailsOrIsAbandonedIsGivenBack(t *testing.T) {
 	r.await(firstVF, nodeapi.Free)
 }
 
+func TestAGuestIsToldNotToWaitForALinkThatIsDisabled(t *testing.T) {
+	for state, want := range map[nodeapi.LinkState]bool{nodeapi.LinkAuto: false, nodeapi.LinkEnable: false, nodeapi.LinkDisable: true} {
+		var l lease
+		if l.Settings.LinkState = state; l.grant().Interface.NoCarrier != want {
+			t.Errorf("link state %d: got %+v", state, l.grant())
+		}
+	}
+}
+
 func TestAVFIsFreeOnlyWhenItsVMMHasExitedAndItsGroupOpens(t *testing.T) {
 	r := newRig(t, 1)
 	p := r.start("old")
