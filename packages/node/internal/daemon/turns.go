@@ -60,8 +60,12 @@ func (d *Daemon) awaitShim(sandboxID string) {
 	time.AfterFunc(d.opts.Config.Timeouts.Start/20, func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		if d.guests[sandboxID] == nil {
-			d.starts.End(sandboxID)
+		if d.guests[sandboxID] != nil {
+			return
+		}
+		d.starts.End(sandboxID)
+		if len(d.leasesOf(sandboxID)) > 0 {
+			slog.Warn("a pod is on a network of VFs, and has no guest of ours: under runc that link carries nothing, so set runtimeClassName", "sandbox", sandboxID)
 		}
 	})
 }

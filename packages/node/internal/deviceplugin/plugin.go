@@ -6,6 +6,7 @@ package deviceplugin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -97,6 +98,11 @@ func (p Plugin) sort() (map[string][]daemon.Offer, error) {
 			}
 		}
 		stock[name] = append(stock[name], offer)
+	}
+	for _, resource := range listed {
+		if stock[resource.Name] == nil {
+			err = errors.Join(err, fmt.Errorf("%s: %s has no VF: its selectors match none that an earlier resource has left", p.ConfigPath, resource.Name))
+		}
 	}
 	return stock, err
 }

@@ -100,6 +100,15 @@ func TestAResourceListReplacesThePoolsAndGivesEachVFOnce(t *testing.T) {
 	}
 }
 
+func TestAResourceThatIsLeftNoVFIsNamed(t *testing.T) {
+	p, _ := newPlugin(t)
+	must(t, os.WriteFile(p.ConfigPath, []byte(`{"resourceList": [{"resourceName": "first", "selectors": {"pfNames": ["eth0"]}},
+		{"resourceName": "second", "selectors": {"pfNames": ["eth0"]}}]}`), 0o600))
+	if stock, err := p.sort(); len(stock["intel.com/first"]) == 0 || !strings.Contains(fmt.Sprint(err), "intel.com/second has no VF") {
+		t.Errorf("got %v, %v", stock, err)
+	}
+}
+
 func TestAVFInUseIsNotOfferedAgainUnderANewName(t *testing.T) {
 	p, offers := newPlugin(t)
 	old, renamed := &resource{plugin: p, name: "a.io/vf-old"}, &resource{plugin: p, name: "a.io/vf", changed: make(chan struct{})}
