@@ -125,6 +125,7 @@ func TestACluster(t *testing.T) {
 		{"a pod's parts work", c.testParts},
 		{"resources follow their VFs and outlast restarts", c.testResources},
 		{"manifests for Kata and the SR-IOV stack work", c.testDropIn},
+		{"a container with no limit has room, and a VF with no guest is reported", c.testLooseManifests},
 		{"Guaranteed pods fill the pool and no more", c.testFill},
 		{"nodes update one at a time", c.testUpdate},
 		{"a host that runs short of memory says so", c.testPressure},

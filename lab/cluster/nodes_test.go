@@ -45,7 +45,11 @@ func startCluster(t *testing.T) *cluster {
 		for m.lab != first && !first.Running() && ctx.Err() == nil {
 			time.Sleep(time.Second)
 		}
-		return m.lab.Up(ctx, machine.Options{MemoryBytes: 3 << 30, Config: fmt.Appendf(nil, "[memory]\nhuge_pages = '%dMiB'\n", poolMiB), Progress: os.Stdout})
+		options := machine.Options{MemoryBytes: 3 << 30, Config: fmt.Appendf(nil, "[memory]\nhuge_pages = '%dMiB'\n", poolMiB), Progress: os.Stdout}
+		if m.lab == first {
+			options.NUMANodes = 2
+		}
+		return m.lab.Up(ctx, options)
 	})
 	c.serveFiles(t)
 	c.startControlPlane(t)

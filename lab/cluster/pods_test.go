@@ -33,7 +33,11 @@ func (c *cluster) testDeployment(t *testing.T) {
 	})
 	t.Run("with the VF's address in the guest in PCIDEVICE", func(t *testing.T) {
 		expect(t, in(t, pods[0], `ls /sys/bus/pci/devices/$PCIDEVICE_FASTIOV_IO_VF/net; tr \\0 \\n </proc/1/environ`), "net1", `VF_INFO={"0000:00:08.0":`)
-		expect(t, c.nodes[0].sh(t, "cat /run/k8s.cni.cncf.io/devinfo/dp/fastiov.io-vf-*-device.json"), `"pci-address":"0000:01:1`)
+		expect(t, c.nodes[0].sh(t, "cat /run/k8s.cni.cncf.io/devinfo/dp/fastiov.io-vf-*-device.json"), `"pci-address":"0000:41:1`)
+	})
+	t.Run("with the VF's NUMA node known to kubelet", func(t *testing.T) {
+		// It files a device that came with no hint under -1.
+		expect(t, c.nodes[0].sh(t, "cat /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"), `"DeviceIDs":{"0":["0000:41:1`)
 	})
 	t.Run("to a ClusterIP Service by its name", func(t *testing.T) {
 		c.start(t, "dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts --local=/local/ --bind-interfaces --listen-address=%s --host-record=web.default.svc.cluster.local,%s",
@@ -117,6 +121,16 @@ func (c *cluster) testDropIn(t *testing.T) {
 	expect(t, c.await(t, "1 packets received", "kubectl exec kata -- sh -c 'cat /proc/cmdline; %s; ping -c 1 -W 60 -I net1 198.18.0.1'", interfaceOfTheVF), "nokaslr\nnet1\n")
 	c.await(t, "eth0\n", "kubectl exec alone -- sh -c '%s'", interfaceOfTheVF)
 	expect(t, m.sh(t, "fastiovctl pods"), "384 MiB")
+}
+
+func (c *cluster) testLooseManifests(t *testing.T) {
+	m := c.nodes[1]
+	defer c.sh(t, "kubectl delete pods loose classless")
+	c.sh(t, "kubectl apply -f lab/cluster/testdata/loose.yaml")
+	c.await(t, "[Running Running]", "%s", field("pods loose classless", ".items[*].status.phase"))
+	expect(t, c.sh(t, "kubectl exec loose -c main -- dd if=/dev/zero of=/dev/null bs=200M count=1"), "1+0 records out")
+	expect(t, m.sh(t, "fastiovctl pods"), "320 MiB")
+	m.sh(t, "timeout 300 sh -c 'until journalctl --unit fastiov-node --grep runtimeClassName; do sleep 5; done'")
 }
 
 func (c *cluster) testFill(t *testing.T) {
