@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
@@ -22,9 +21,6 @@ import (
 
 // patience bounds every wait. It is no measure of speed.
 const patience = 10 * time.Minute
-
-// sshLost is the status of a command whose connection broke, or that a signal ended.
-const sshLost = 255
 
 // usual has a small pool, because an emulated node takes long to zero a large one.
 var usual = node.Settings{HugePages: "1GiB"}
@@ -70,7 +66,7 @@ func bounded(t *testing.T) context.Context {
 
 func must(t *testing.T, err error) {
 	t.Helper()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == sshLost {
+	if machine.Unreachable(err) {
 		t.Fatalf("%v\n--- the kernel's first fault, if any:\n%s%s", err, lab.Crash(), lab.LogTail())
 	}
 	if err != nil {

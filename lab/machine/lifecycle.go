@@ -67,7 +67,7 @@ func (l *Lab) Reboot(ctx context.Context) error {
 		return fmt.Errorf("reaching the node: %w", err)
 	}
 	return l.whileQEMURuns(ctx, func(ctx context.Context) error {
-		if _, err := run(l.Command(ctx, "systemctl reboot")); err != nil && !unreachable(err) {
+		if _, err := run(l.Command(ctx, "systemctl reboot")); err != nil && !Unreachable(err) {
 			return fmt.Errorf("asking the node to reboot: %w", err)
 		}
 		l.disconnect(ctx)
@@ -167,8 +167,8 @@ func (l *Lab) stop(ctx context.Context) error {
 	return nil
 }
 
-// unreachable reports whether ssh itself failed, and not the command that it was given.
-func unreachable(err error) bool {
+// Unreachable reports whether ssh itself failed, and not the command that it was given.
+func Unreachable(err error) bool {
 	var exit *exec.ExitError
 	return errors.As(err, &exit) && exit.ExitCode() == 255
 }
