@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -46,11 +47,18 @@ func serve() error {
 	}
 	children := reaper.Start()
 	set := containers.NewSet(children)
-	server := methods(set, &console.Console{Children: children})
-	err = boot.Report(ctx, func(welcome agentapi.Welcome) error {
-		network.LoadDriversAhead(welcome.DeviceAliases)
+	rehearse := sync.OnceValue(func() error {
 		rehearseJSON()
 		return errors.Join(set.Rehearse(), boot.MapProgram())
+	})
+	server := methods(set, &console.Console{Children: children})
+	handle(server, agentapi.Warm, func(in agentapi.Network) error {
+		_, err := network.LoadDrivers(in)
+		return errors.Join(err, rehearse(), boot.Warm())
+	})
+	err = boot.Report(ctx, func(welcome agentapi.Welcome) error {
+		network.LoadDriversAhead(welcome.DeviceAliases)
+		return rehearse()
 	})
 	if err != nil {
 		return err
@@ -66,7 +74,7 @@ func serve() error {
 
 // rehearseJSON has encoding/json study the types of a start's calls, as it does at the first use of each.
 func rehearseJSON() {
-	_, _ = json.Marshal([]any{agentapi.Pod{}, agentapi.Network{}, agentapi.CreateRequest{}, agentapi.AttachRequest{}, []agentapi.DeviceNode{}})
+	_, _ = json.Marshal([]any{agentapi.Pod{}, agentapi.Network{}, agentapi.CreateRequest{}, agentapi.AttachRequest{}, agentapi.Growth{}, []agentapi.DeviceNode{}})
 }
 
 func methods(set *containers.Set, shell *console.Console) rpc.Server {
@@ -82,6 +90,9 @@ func methods(set *containers.Set, shell *console.Console) rpc.Server {
 	})
 	agentapi.ConfigureNetwork.Handle(server, func(ctx context.Context, in agentapi.Network) (rpc.Empty, error) {
 		return rpc.Empty{}, network.Configure(ctx, in)
+	})
+	agentapi.Grow.Handle(server, func(ctx context.Context, in agentapi.Growth) (rpc.Empty, error) {
+		return rpc.Empty{}, boot.Grow(ctx, in)
 	})
 	handle(server, agentapi.Ping, func(rpc.Empty) error { return nil })
 	handle(server, agentapi.Create, set.Create)

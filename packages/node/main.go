@@ -16,6 +16,7 @@ import (
 
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
+	"fastiov/packages/internal/handover"
 	"fastiov/packages/internal/kata"
 	"fastiov/packages/internal/pcidp"
 	"fastiov/packages/internal/template"
@@ -25,6 +26,7 @@ import (
 	"fastiov/packages/node/internal/deviceplugin"
 	"fastiov/packages/node/internal/firewall"
 	"fastiov/packages/node/internal/prepare"
+	"fastiov/packages/node/internal/refill"
 	"fastiov/packages/node/internal/state"
 	"fastiov/packages/node/internal/strays"
 	"fastiov/packages/node/internal/templates"
@@ -36,6 +38,7 @@ const usage = `Usage: fastiov-node COMMAND
   hotplug   make the VF pools alone (fastiov-pools-hotplug.service)
   templates save the booted guests that pods have asked for (fastiov-templates.service)
   serve     lease VFs and guest memory (fastiov-node.service)
+  warm      boot the warm guests that the daemon asks for (fastiov-warm.service)
   tidy      remove the network namespaces that a killed containerd left (containerd.service)
 
 systemd runs these. To look at the node, use fastiovctl.
@@ -49,6 +52,7 @@ func main() {
 		}),
 		"hotplug": onNode(func(ctx context.Context, node prepare.Node) error { return node.Pools(ctx) }),
 		"serve":   onNode(serve),
+		"warm":    onNode(keepWarm),
 		"tidy":    func() error { return strays.Remove(strays.Folder) },
 	}
 	if len(os.Args) != 2 || commands[os.Args[1]] == nil {
@@ -102,7 +106,7 @@ func serve(ctx context.Context, node prepare.Node) error {
 	}
 	options := daemon.Options{
 		Config: node.Config, Host: node.Host, Store: node.Store, Firewall: &firewall.Pods{}, EndGuest: endGuest,
-		Timelines: timeline.Folder, KataFolder: kata.Folder, CPUs: runtime.NumCPU(),
+		Timelines: timeline.Folder, WarmFolder: handover.WarmFolder, KataFolder: kata.Folder, CPUs: runtime.NumCPU(),
 	}
 	inCluster := node.Config.Host.Kubernetes.On()
 	if inCluster {
@@ -121,6 +125,15 @@ func serve(ctx context.Context, node prepare.Node) error {
 	}
 	d.Serve(ctx, listeners[0])
 	return nil
+}
+
+func keepWarm(ctx context.Context, node prepare.Node) error {
+	if node.Config.Warm.MaxGuests == 0 {
+		return nil
+	}
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	return refill.Run(ctx, daemon.Refillers(runtime.NumCPU()))
 }
 
 func endGuest(ctx context.Context, cgroupParent, sandboxID string) error {

@@ -12,7 +12,7 @@ import (
 	"github.com/containerd/containerd/v2/pkg/shim"
 	"google.golang.org/protobuf/types/known/anypb"
 
-	"fastiov/packages/shim/handover"
+	"fastiov/packages/internal/handover"
 	"fastiov/packages/shim/pod"
 )
 

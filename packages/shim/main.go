@@ -8,18 +8,23 @@ import (
 
 	"github.com/containerd/containerd/v2/pkg/shim"
 
-	"fastiov/packages/shim/handover"
+	"fastiov/packages/internal/handover"
 )
 
 func main() {
-	if len(os.Args) == 4 && os.Args[1] == handover.Command {
-		if err := serve(os.Args[2]); err != nil {
-			fmt.Fprintln(os.Stderr, "shim:", err)
-			os.Exit(1)
-		}
-		return
+	var err error
+	switch {
+	case len(os.Args) == 4 && os.Args[1] == handover.Command:
+		err = serve(os.Args[2], os.NewFile(handover.ListenerDescriptor, "socket"), nil)
+	case len(os.Args) == 2 && os.Args[1] == handover.WarmCommand:
+		err = standBy()
+	default:
+		shim.RunShim(context.Background(), actions{}, func(config *shim.Config) {
+			config.NoReaper, config.NoSubreaper = true, true
+		})
 	}
-	shim.RunShim(context.Background(), actions{}, func(config *shim.Config) {
-		config.NoReaper, config.NoSubreaper = true, true
-	})
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "shim:", err)
+		os.Exit(1)
+	}
 }

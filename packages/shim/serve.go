@@ -15,18 +15,18 @@ import (
 	"github.com/containerd/ttrpc"
 	"golang.org/x/sys/unix"
 
-	"fastiov/packages/shim/handover"
+	"fastiov/packages/internal/handover"
+	"fastiov/packages/shim/pod"
 	"fastiov/packages/shim/service"
 )
 
 // serve stands in for the loop in containerd's shim package, which collects garbage twice a minute.
 // Hundreds of idle shims should not wake.
-func serve(namespace string) error {
+func serve(namespace string, socket *os.File, warm *pod.Warm) error {
 	ctx, exit := shutdown.WithShutdown(namespaces.WithNamespace(context.Background(), namespace))
 	// The log is a pipe, and containerd may restart.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
 	go dumpStacksOnSignal()
-	socket := os.NewFile(handover.ListenerDescriptor, "socket")
 	listener, err := net.FileListener(socket)
 	if err = errors.Join(err, socket.Close()); err != nil {
 		return fmt.Errorf("only containerd starts a shim: %w", err)
@@ -36,7 +36,7 @@ func serve(namespace string) error {
 	if err != nil {
 		return err
 	}
-	server, err := service.New(ctx, publisher, exit).Server(ttrpc.WithServerHandshaker(ttrpc.UnixSocketRequireSameUser()))
+	server, err := service.New(ctx, publisher, exit, warm).Server(ttrpc.WithServerHandshaker(ttrpc.UnixSocketRequireSameUser()))
 	if err != nil {
 		return err
 	}

@@ -60,11 +60,12 @@ func Prepare() error {
 
 // Setup makes the guest this pod's. The guest's own network, IPC and UTS namespaces are the pod's.
 func Setup(pod agentapi.Pod) error {
-	if err := mount(fileSystem{agentapi.ShareTag, agentapi.ShareFolder, "virtiofs", unix.MS_NODEV, ""}); err != nil {
-		return err
+	begin := mountShare
+	if pod.Claim != nil {
+		begin = func() error { return takeClaim(*pod.Claim) }
 	}
-	if err := readFurtherAhead(); err != nil {
-		return fmt.Errorf("setting the shared folder's read-ahead: %w", err)
+	if err := begin(); err != nil {
+		return err
 	}
 	for name, text := range pod.Files {
 		if err := os.WriteFile(filepath.Join(agentapi.PodFolder, name), []byte(text), 0o644); err != nil {
@@ -75,6 +76,16 @@ func Setup(pod agentapi.Pod) error {
 		return fmt.Errorf("setting the host name to %q: %w", pod.Hostname, err)
 	}
 	return SetSysctls(pod.Sysctls)
+}
+
+func mountShare() error {
+	if err := mount(fileSystem{agentapi.ShareTag, agentapi.ShareFolder, "virtiofs", unix.MS_NODEV, ""}); err != nil {
+		return err
+	}
+	if err := readFurtherAhead(); err != nil {
+		return fmt.Errorf("setting the shared folder's read-ahead: %w", err)
+	}
+	return nil
 }
 
 // readFurtherAhead lets a program load in fewer round trips to the host. One request holds 496 KiB at most.

@@ -16,7 +16,12 @@ const pciDevices = "/sys/bus/pci/devices"
 
 // LoadDrivers starts each device. It does modprobe's work, to spare the start a program.
 func LoadDrivers(network agentapi.Network) ([]agentapi.DeviceNode, error) {
-	// First, or a driver among the modules would take them.
+	for _, address := range network.Unbound {
+		if err := os.WriteFile(path.Join(pciDevices, address, "driver/unbind"), []byte(address), 0); err != nil {
+			return nil, err
+		}
+	}
+	// Before the modules, or a driver among them would take them.
 	nodes, err := handOver(network.HandedOver)
 	if err != nil {
 		return nil, err
@@ -27,6 +32,11 @@ func LoadDrivers(network agentapi.Network) ([]agentapi.DeviceNode, error) {
 		}
 	}
 	for _, device := range network.Devices {
+		if slices.Contains(network.Unbound, device.Address) {
+			if err := os.WriteFile("/sys/bus/pci/drivers_probe", []byte(device.Address), 0); err != nil {
+				return nil, err
+			}
+		}
 		if err := startDevice(path.Join(pciDevices, device.Address), device.Driver); err != nil {
 			return nil, fmt.Errorf("%s: %w", device.Interface.Name, err)
 		}

@@ -30,6 +30,10 @@ const (
 	LoadDrivers rpc.Method[Network, []DeviceNode] = "LoadDrivers"
 	// ConfigureNetwork returns once every interface can carry packets.
 	ConfigureNetwork rpc.Method[Network, rpc.Empty] = "ConfigureNetwork"
+	// Warm does all that needs no pod. The devices' links stay down, so the guest hears nobody's traffic.
+	Warm rpc.Method[Network, rpc.Empty] = "Warm"
+	// Grow returns once a warm guest uses all that the host has added.
+	Grow rpc.Method[Growth, rpc.Empty] = "Grow"
 	// Ping shows that the guest does not hang.
 	Ping rpc.Method[rpc.Empty, rpc.Empty] = "Ping"
 	// Forward carries a TCP connection to a port of the pod's loopback.
@@ -74,6 +78,21 @@ type Pod struct {
 	Sysctls  map[string]string `json:"sysctls"`
 	// DebugConsole allows Console.
 	DebugConsole bool `json:"debug_console,omitempty"`
+	// Claim is set for a warm guest.
+	Claim *Claim `json:"claim,omitempty"`
+}
+
+// Claim brings a guest that has waited up to date.
+type Claim struct {
+	Seed []byte `json:"seed"`
+	// AddedBytes is as in Growth.
+	AddedBytes int64 `json:"added_bytes"`
+}
+
+// Growth is the memory that is added to a guest, and all of its vCPUs.
+type Growth struct {
+	AddedBytes int64 `json:"added_bytes"`
+	VCPUs      int   `json:"vcpus"`
 }
 
 // ConsoleRequest describes a shell. The guest's root has none, so its static program comes first on the stream.
@@ -92,6 +111,8 @@ type Network struct {
 	Modules []string `json:"modules,omitempty"`
 	// HandedOver has the PCI addresses of the devices that containers drive through VFIO.
 	HandedOver []string `json:"handed_over,omitempty"`
+	// Unbound has those of a warm guest's devices that lose their driver first. One that is also in Devices gets it again.
+	Unbound []string `json:"unbound,omitempty"`
 }
 
 // DeviceNode is a character device of the guest.

@@ -29,10 +29,16 @@ type Welcome struct {
 	DeviceAliases []string `json:"device_aliases"`
 }
 
+// NewSeed draws a seed for a guest.
+func NewSeed() []byte {
+	seed := make([]byte, SeedSize)
+	_, _ = rand.Read(seed)
+	return seed
+}
+
 // Greet waits for a guest's Hello, and answers it with a fresh seed.
 func (l *Listener) Greet(ctx context.Context, welcome Welcome) error {
-	welcome.Seed = make([]byte, SeedSize)
-	_, _ = rand.Read(welcome.Seed)
+	welcome.Seed = NewSeed()
 	greeted := false
 	server := rpc.Server{}
 	Hello.Handle(server, func(context.Context, rpc.Empty) (Welcome, error) {

@@ -27,6 +27,7 @@ type Config struct {
 	Timeouts  Timeouts
 	HugePages Share
 	Guest     Guest
+	Warm      Warm
 	// ConcurrentStarts is 0 for a limit that suits the machine.
 	ConcurrentStarts int
 	// With no Pools, each SR-IOV PF gets one with all its VFs.
@@ -91,6 +92,7 @@ func Default() Config {
 		Timeouts:  Timeouts{Start: 60 * time.Second, Call: 30 * time.Second, Hang: 2 * time.Minute},
 		HugePages: Share{Percent: 70},
 		Guest:     Guest{DefaultMemory: 256 * spelling.MiB, DefaultVCPUs: 1, CoreScheduling: true},
+		Warm:      defaultWarm,
 	}
 }
 
@@ -127,6 +129,7 @@ core_scheduling = %t
 	if c.ConcurrentStarts > 0 {
 		text += fmt.Sprintf("\n[admission]\nconcurrent_starts = %d\n", c.ConcurrentStarts)
 	}
+	text += c.Warm.String()
 	for _, pool := range c.Pools {
 		text += fmt.Sprintf("\n[[pool]]\nname = %q\npf = %q\n", pool.Name, pool.PF)
 		if pool.VFs > 0 {

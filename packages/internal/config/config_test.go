@@ -39,6 +39,15 @@ default_vcpus = 2
 memory_allowance = "32Mi"
 core_scheduling = false
 
+[warm]
+min_guests = 0
+max_guests = 0
+memory = "96Mi"
+max_memory = "2 GB"
+max_vcpus = 2
+spare_link = true
+keep = "1 hour"
+
 [admission]
 concurrent_starts = 12
 
@@ -132,6 +141,7 @@ host = "http://lab"
 const aKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA laptop"
 
 var everySetting = Config{
+	Warm:             Warm{Memory: 96 << 20, MaxMemory: 2 << 30, MaxVCPUs: 2, SpareLink: true, Keep: time.Hour},
 	FastPath:         nodeapi.FastPath{DecoupledZeroing: true},
 	Timeouts:         Timeouts{10 * time.Minute, 90 * time.Second, 0},
 	HugePages:        Share{Percent: 62.5},

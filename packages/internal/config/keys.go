@@ -56,6 +56,7 @@ func tables(c *Config, pool *Pool, registry *Registry) []table {
 			switchKey("core_scheduling", &c.Guest.CoreScheduling),
 		}},
 		{"admission", []key{countKey("concurrent_starts", &c.ConcurrentStarts, 65535)}},
+		warmTable(&c.Warm),
 		{poolTable, poolKeys(pool)},
 	}, hostTables(&c.Host, registry)...)
 }

@@ -92,6 +92,7 @@ func (p *parser) readDocument(document map[string]any) {
 		p.checkProxy()
 		p.checkUpdate()
 		p.checkKubernetes()
+		p.checkWarm()
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package handover is what the launcher and the shim that it starts agree on.
+// Package handover is what a shim and those who start it agree on.
 package handover
 
 const (
@@ -6,6 +6,13 @@ const (
 	Program = "/usr/lib/fastiov/containerd-shim-fastiov-v2"
 	// Command starts the lasting process: serve NAMESPACE ID. The id is for ps.
 	Command = "serve"
+	// WarmCommand starts a shim that boots a guest, and then waits for a pod.
+	WarmCommand = "warm"
+	// VerdictDescriptor is a pipe that such a shim closes when its guest is ready. After a failure, it has written the cause.
+	VerdictDescriptor = 3
+	// WarmFolder has in pods/ID a link to the socket of the shim that a sandbox has claimed. The launcher sends it one message: the
+	// listener and the log as descriptors, and the namespace, the bundle and TTRPC_ADDRESS with NULs between. One byte accepts them.
+	WarmFolder = "/run/fastiov/warm"
 	// ListenerDescriptor is the socket to serve.
 	ListenerDescriptor = 3
 	// AddressFile is in a sandbox's bundle from before its shim starts. It holds the shim's address.

@@ -31,8 +31,9 @@ type AdmitRequest struct {
 	MemoryOverhead int64 `json:"memory_overhead,omitempty"`
 	// PartlyLimited is set if MemoryLimit leaves out a container that has none.
 	PartlyLimited bool `json:"partly_limited,omitempty"`
-	// HasLinks is set if other CNI plugins have given the pod a network.
-	HasLinks bool `json:"has_links,omitempty"`
+	// HasLinks is set if other CNI plugins have given the pod a network, and SeveralLinks if more than one.
+	HasLinks     bool `json:"has_links,omitempty"`
+	SeveralLinks bool `json:"several_links,omitempty"`
 	// Annotations are those of the pod that are meant for Kata.
 	Annotations map[string]string `json:"annotations,omitempty"`
 	// CgroupParent lets the daemon end the guest of a shim that has died.
@@ -51,6 +52,8 @@ type Grant struct {
 	NUMANode    int      `json:"numa_node"`
 	Devices     []Device `json:"devices"`
 	FastPath    FastPath `json:"fast_path"`
+	// Warm says that the shim's warm guest is now the pod's, and is to grow to this size.
+	Warm bool `json:"warm,omitempty"`
 	// CoreScheduling keeps all else off the cores that the guest runs on.
 	CoreScheduling bool `json:"core_scheduling"`
 	// StartTimeout bounds the guest's boot, and its network's start. CallTimeout bounds any other call.
@@ -81,6 +84,8 @@ func (t Tuning) MustBoot() bool {
 type Device struct {
 	Address   string           `json:"address"`
 	Interface podnet.Interface `json:"interface"`
+	// Rebind says that the settings have changed under a warm guest's driver.
+	Rebind bool `json:"rebind,omitempty"`
 }
 
 // FastPath holds the switch of each optimisation of a pod's start.

@@ -74,6 +74,10 @@ type LeaseRequest struct {
 	Selector  Selector         `json:"selector"`
 	Settings  Settings         `json:"settings"`
 	Interface podnet.Interface `json:"interface"`
+	// AnyMAC lets the daemon replace the MAC by that of a warm guest.
+	AnyMAC bool `json:"any_mac,omitempty"`
+	// Cold is for a runtime that launches a VMM of its own.
+	Cold bool `json:"cold,omitempty"`
 }
 
 // Uplink is a pool, and the name of its PF's interface.

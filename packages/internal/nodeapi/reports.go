@@ -15,13 +15,14 @@ const (
 // State is where a VF is in its life.
 type State string
 
-// A VF goes through the first four states in turn.
+// A VF goes through the first four states in turn. A free one may become Warm, which a lease can take too.
 const (
 	Free        State = "free"
 	Leased      State = "leased"
 	InUse       State = "in use"
 	Releasing   State = "releasing"
 	Quarantined State = "quarantined"
+	Warm        State = "warm"
 )
 
 // Node is the daemon's view of the node.
@@ -31,6 +32,7 @@ type Node struct {
 	Memory   Memory   `json:"memory"`
 	Starts   Starts   `json:"starts"`
 	FastPath FastPath `json:"fast_path"`
+	Warm     WarmPool `json:"warm"`
 	// Sandboxes lists all that have a guest or an attachment.
 	Sandboxes []string `json:"sandboxes"`
 	// PoolProblems and MemoryProblems say where the node has less than its configuration asks for.
@@ -69,6 +71,8 @@ type Pod struct {
 	ShimPID     int      `json:"shim_pid"`
 	VMMPID      int      `json:"vmm_pid"`
 	Devices     []string `json:"devices"`
+	// Warm says that its guest came from the warm pool.
+	Warm bool `json:"warm"`
 }
 
 // Memory is the huge pages that guests live in. FreeBytes is what further guests can have.

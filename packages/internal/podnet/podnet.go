@@ -2,6 +2,7 @@
 package podnet
 
 import (
+	"crypto/rand"
 	"net"
 	"net/netip"
 )
@@ -55,4 +56,12 @@ func Prefix(network net.IPNet) netip.Prefix {
 // IPNet undoes Prefix.
 func IPNet(prefix netip.Prefix) *net.IPNet {
 	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
+}
+
+// RandomMAC returns a unicast, locally administered address.
+func RandomMAC() net.HardwareAddr {
+	mac := make(net.HardwareAddr, 6)
+	_, _ = rand.Read(mac)
+	mac[0] = mac[0]&^1 | 2
+	return mac
 }

@@ -18,10 +18,11 @@ import (
 const MaxMemory = 4 << 30
 
 const (
-	memoryFile  = "memory"
-	devicesFile = "devices"
-	failureFile = "failure"
-	shapeFormat = "%dMiB-%dvcpu"
+	memoryFile   = "memory"
+	devicesFile  = "devices"
+	failureFile  = "failure"
+	shapeFormat  = "%dMiB-%dvcpu"
+	growthFormat = "-warm-%dMiB-%dvcpu"
 
 	// retryAfter is how long a failure keeps pods from asking for the same template again.
 	retryAfter = 10 * time.Minute
@@ -31,9 +32,18 @@ const (
 type Shape struct {
 	MemoryBytes int64
 	VCPUs       int
+	// A warm guest can grow by SpareBytes, and to MaxVCPUs. Others have 0 for both.
+	SpareBytes int64
+	MaxVCPUs   int
 }
 
-func (s Shape) String() string { return fmt.Sprintf(shapeFormat, s.MemoryBytes>>20, s.VCPUs) }
+func (s Shape) String() string {
+	name := fmt.Sprintf(shapeFormat, s.MemoryBytes>>20, s.VCPUs)
+	if s.MaxVCPUs > 0 {
+		name += fmt.Sprintf(growthFormat, s.SpareBytes>>20, s.MaxVCPUs)
+	}
+	return name
+}
 
 // Store is a folder of templates.
 type Store struct {

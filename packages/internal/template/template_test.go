@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-var small, large = Shape{64 << 20, 1}, Shape{512 << 20, 2}
+var small, large = Shape{MemoryBytes: 64 << 20, VCPUs: 1}, Shape{MemoryBytes: 512 << 20, VCPUs: 2}
 
 // rig is a store whose templates hold their shape's name.
 type rig struct {
@@ -80,7 +80,7 @@ func TestManyMissesMakeOneTemplateOfThatShapeAlone(t *testing.T) {
 	if text, _ := io.ReadAll(r.find(large).Memory); string(text) != "512MiB-2vcpu" {
 		t.Errorf("the template holds %q", text)
 	}
-	if r.find(Shape{large.MemoryBytes, 1}) != nil {
+	if r.find(Shape{MemoryBytes: large.MemoryBytes, VCPUs: 1}) != nil {
 		t.Error("a template served another number of vCPUs")
 	}
 }
@@ -118,7 +118,7 @@ func TestAFailureIsReportedAndTriedAgainOnlyLater(t *testing.T) {
 
 func TestOddRequestsAreDropped(t *testing.T) {
 	r := newRig(t)
-	r.must(errors.Join(r.Request(Shape{MaxMemory + 2<<20, 1}), os.MkdirAll(r.requests(), 0o700)))
+	r.must(errors.Join(r.Request(Shape{MemoryBytes: MaxMemory + 2<<20, VCPUs: 1}), os.MkdirAll(r.requests(), 0o700)))
 	for _, name := range []string{"x", "0MiB-1vcpu", "64MiB-0vcpu", "64MiB-1vcpu,x", "8192MiB-1vcpu"} {
 		r.must(os.WriteFile(filepath.Join(r.requests(), name), nil, 0o600))
 	}
@@ -133,7 +133,7 @@ func TestOnlyATemplateThatIsOutOfUseMakesRoomAndItStaysWholeForItsReader(t *test
 	entries, err := r.List()
 	r.must(err)
 	r.Budget = entries[0].Bytes + entries[1].Bytes
-	open, third := r.find(large), Shape{128 << 20, 1}
+	open, third := r.find(large), Shape{MemoryBytes: 128 << 20, VCPUs: 1}
 	r.age(small, ".", 2*retryAfter)
 	r.age(large, ".", retryAfter)
 	r.find(small)

@@ -28,6 +28,7 @@ const (
 	monitorDescriptor
 	consoleDescriptor
 	stateDescriptor
+	spareDescriptor
 	descriptorCount
 )
 
@@ -49,6 +50,9 @@ type Tap struct {
 type Config struct {
 	Memory *Memory
 	VCPUs  int
+	// Spare, if set, is the memory that GrowMemory can add. AddVCPUs can go up to MaxVCPUs.
+	Spare    *Memory
+	MaxVCPUs int
 	// FileServer is a socket that is connected to virtiofsd.
 	FileServer *os.File
 	// State is the file that Save writes, or that Restore reads.
@@ -116,7 +120,7 @@ func onOff(on bool) string {
 
 // kernel spares a guest with one vCPU the locks, the load balancing and the RCU tree that several need.
 func (c Config) kernel() string {
-	if c.VCPUs == 1 {
+	if max(c.VCPUs, c.MaxVCPUs) == 1 {
 		return upKernel
 	}
 	return smpKernel
@@ -147,7 +151,7 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 	add("-machine", "q35,accel=kvm,memory-backend=ram,smm=off,sata=off,smbus=off,i8042=off,pit=off,pic=off")
 	// With TSC_ADJUST, an idle guest would leave each second to see whether firmware has changed it.
 	add("-cpu", "host,pmu=off,tsc-adjust=off")
-	add("-smp", "%d", c.VCPUs)
+	add("-smp", "%d,maxcpus=%d", c.VCPUs, max(c.VCPUs, c.MaxVCPUs))
 	add("-global", "apic-common.vapic=off")
 	add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny")
 	add("-L", firmware)
@@ -165,8 +169,13 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 	// Its memory is saved and loaded as a file.
 	add("-global", "migration.x-ignore-shared=on")
 
-	add("-m", "size=%dB,maxmem=%dB", c.Memory.size, c.Memory.size+imageSize)
+	add("-m", "size=%dB,maxmem=%dB", c.Memory.size, c.Memory.size+c.Spare.Size()+imageSize)
 	add("-object", "memory-backend-file,id=ram,mem-path=/proc/self/fd/%d,size=%d,share=on,dump=off", memoryDescriptor, c.Memory.size)
+	if c.Spare != nil {
+		// It comes before the root, and so gets an address that suits the guest's blocks of memory.
+		add("-object", "memory-backend-file,id=spare,mem-path=/proc/self/fd/%d,size=%d,share=on,dump=off,reserve=off", spareDescriptor, c.Spare.size)
+		add("-device", "virtio-mem-pci,id=%s,addr=2,memdev=spare,block-size=2M,dynamic-memslots=on,x-grow-once=on", growthID)
+	}
 	add("-object", "memory-backend-file,id=root,mem-path=%s,size=%d,share=on,readonly=on,align=2M,dma-map=%s",
 		rootImage, imageSize, onOff(!c.SkipImageMap))
 	add("-device", "virtio-pmem-pci,addr=1,memdev=root")

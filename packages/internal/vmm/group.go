@@ -146,6 +146,15 @@ func (p *Process) Failure() error {
 	return errors.New(ending)
 }
 
+// MoveTo gives all the processes to another group. The memory that they have stays charged to this one.
+func (g *Group) MoveTo(other *Group) error {
+	pids, err := os.ReadFile(filepath.Join(g.Path, "cgroup.procs"))
+	for pid := range bytes.FieldsSeq(pids) {
+		err = errors.Join(err, os.WriteFile(filepath.Join(other.Path, "cgroup.procs"), pid, 0))
+	}
+	return err
+}
+
 func (g *Group) kill() error {
 	return os.WriteFile(filepath.Join(g.Path, "cgroup.kill"), []byte("1"), 0)
 }

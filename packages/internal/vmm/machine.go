@@ -76,6 +76,9 @@ func Launch(group *Group, config Config) (_ *Machine, err error) {
 	files[memoryDescriptor], files[fileServerDescriptor] = config.Memory.file, config.FileServer
 	files[vsockDescriptor], files[monitorDescriptor], files[consoleDescriptor] = vhost, theirMonitor, theirConsole
 	files[stateDescriptor] = config.State
+	if config.Spare != nil {
+		files[spareDescriptor] = config.Spare.file
+	}
 	process, err := group.start(qemuProgram, config.arguments(contextID, image.Size()), files[firstDescriptor:], confinement)
 	if err != nil {
 		return nil, errors.Join(err, monitor.Close(), console.Close())

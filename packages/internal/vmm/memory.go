@@ -21,27 +21,26 @@ type Memory struct {
 
 // NewMemory reserves huge pages, and allocates none. No later fault can find the pool empty.
 func NewMemory(size int64) (*Memory, error) {
-	fd, err := unix.MemfdCreate("guest", unix.MFD_CLOEXEC|unix.MFD_HUGETLB|unix.MFD_HUGE_2MB)
+	memory, err := NewSpareMemory(size)
 	if err != nil {
-		return nil, fmt.Errorf("creating the guest's memory: %w", err)
+		return nil, err
 	}
-	file := os.NewFile(uintptr(fd), "guest memory")
-	if err = file.Truncate(size); err == nil {
-		// The reservation of a shared mapping belongs to the file, and outlasts the mapping.
-		var mapping []byte
-		if mapping, err = unix.Mmap(fd, 0, int(size), unix.PROT_NONE, unix.MAP_SHARED); err == nil {
-			err = unix.Munmap(mapping)
-		}
+	if err := memory.reserve(size); err != nil {
+		return nil, errors.Join(err, memory.Close())
 	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("reserving %d MiB of huge pages: %w", size>>20, err), file.Close())
-	}
-	return &Memory{file, size}, nil
+	return memory, nil
+}
+
+// NewSpareMemory reserves nothing: GrowMemory does that for the part that a guest gets.
+func NewSpareMemory(size int64) (*Memory, error) {
+	return newMemory("guest", unix.MFD_HUGETLB|unix.MFD_HUGE_2MB, size)
 }
 
 // NewPlainMemory is for a guest that no pod will use. It takes ordinary pages, as they are touched.
-func NewPlainMemory(size int64) (*Memory, error) {
-	fd, err := unix.MemfdCreate("template", unix.MFD_CLOEXEC)
+func NewPlainMemory(size int64) (*Memory, error) { return newMemory("template", 0, size) }
+
+func newMemory(name string, flags int, size int64) (*Memory, error) {
+	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|flags)
 	if err != nil {
 		return nil, fmt.Errorf("creating the guest's memory: %w", err)
 	}
@@ -50,6 +49,23 @@ func NewPlainMemory(size int64) (*Memory, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	return &Memory{file, size}, nil
+}
+
+// reserve maps the first bytes. The reservation of a shared mapping belongs to the file, and outlasts the mapping.
+func (m *Memory) reserve(size int64) error {
+	mapping, err := unix.Mmap(int(m.file.Fd()), 0, int(size), unix.PROT_NONE, unix.MAP_SHARED)
+	if err != nil {
+		return fmt.Errorf("reserving %d MiB of huge pages: %w", size>>20, err)
+	}
+	return unix.Munmap(mapping)
+}
+
+// Size is 0 for nil.
+func (m *Memory) Size() int64 {
+	if m == nil {
+		return 0
+	}
+	return m.size
 }
 
 // Fill brings in, from a NUMA node, every page that the guest has not touched yet.
@@ -72,4 +88,9 @@ func (m *Memory) Fill(ctx context.Context, node int) error {
 }
 
 // Close lets go of the memory. It returns to the pool when no process maps it.
-func (m *Memory) Close() error { return m.file.Close() }
+func (m *Memory) Close() error {
+	if m == nil {
+		return nil
+	}
+	return m.file.Close()
+}

@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"fastiov/packages/shim/handover"
+	"fastiov/packages/internal/handover"
 )
 
 // The fields of containerd's BootstrapParams, BootstrapResult and DeleteResponse, and of a Timestamp.

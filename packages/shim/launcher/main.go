@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"fastiov/packages/shim/handover"
+	"fastiov/packages/internal/handover"
 )
 
 const scheme = "unix://"
@@ -85,6 +85,9 @@ func spawn(request request, socket int, address string) error {
 	log, err := openLog()
 	if err != nil {
 		return fmt.Errorf("opening the log: %w", err)
+	}
+	if handOver(handover.WarmFolder, request, socket, log) {
+		return nil
 	}
 	null, err := syscall.Open(os.DevNull, syscall.O_RDWR|syscall.O_CLOEXEC, 0)
 	if err != nil {

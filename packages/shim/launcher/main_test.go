@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"fastiov/packages/shim/handover"
+	"fastiov/packages/internal/handover"
 )
 
 func TestDeleteRemovesTheSocketAndLeavesOnlyAGuestToTheShim(t *testing.T) {

@@ -21,6 +21,9 @@ func (p *Pod) bootMachine(ctx context.Context) error {
 		Memory: p.memory, VCPUs: p.grant.VCPUs, SkipImageMap: p.grant.FastPath.SkipImageMap, DMAMap: p.dmaMap(),
 		NetworkNamespace: p.namespace, CoreScheduling: p.grant.CoreScheduling, KernelParams: p.grant.KernelParams,
 	}
+	if p.warm != nil {
+		config.Spare, config.MaxVCPUs = p.warm.spare, p.warm.maxVCPUs
+	}
 	if p.grant.Debug {
 		config.ConsoleLog = &consoleLog{log: slog.With("sandbox", p.ID)}
 	}
@@ -51,7 +54,10 @@ func (p *Pod) bootMachine(ctx context.Context) error {
 	if err != nil {
 		return errors.Join(err, config.FileServer.Close())
 	}
-	if p.template = p.findTemplate(); p.template != nil {
+	if p.warm != nil {
+		config.Taps = p.warm.taps()
+	}
+	if p.template = p.findTemplate(config); p.template != nil {
 		defer p.template.Close()
 		config.State, config.Restored = p.template.Devices, true
 	}
@@ -61,7 +67,7 @@ func (p *Pod) bootMachine(ctx context.Context) error {
 		return fmt.Errorf("stage vmm: %w", err)
 	}
 	defer p.machine.Reports.Close()
-	if config.DMAMap != vmm.MapLater {
+	if config.DMAMap != vmm.MapLater && p.warm == nil {
 		defer p.machine.CloseMonitor()
 	}
 	go p.watch(fileServer)
@@ -75,9 +81,8 @@ func (p *Pod) bootMachine(ctx context.Context) error {
 			return err
 		}
 	}
-	if err = p.machine.WaitRunning(ctx); err == nil && p.grant.PinVCPUs {
-		p.pinning.cpus = map[string][]int{}
-		p.pinning.threads, err = p.machine.VCPUThreads(ctx)
+	if err = p.machine.WaitRunning(ctx); err == nil {
+		err = p.findVCPUs(ctx)
 	}
 	if endLaunch(); err != nil {
 		return fmt.Errorf("stage vmm: %w", p.rootCause(err))
@@ -86,11 +91,11 @@ func (p *Pod) bootMachine(ctx context.Context) error {
 }
 
 // findTemplate returns nil if the guest has to boot.
-func (p *Pod) findTemplate() *template.Template {
+func (p *Pod) findTemplate(config vmm.Config) *template.Template {
 	if !p.grant.FastPath.GuestTemplates || p.grant.MustBoot() {
 		return nil
 	}
-	saved, err := template.Local().Find(template.Shape{MemoryBytes: p.grant.MemoryBytes, VCPUs: p.grant.VCPUs})
+	saved, err := template.Local().Find(template.Shape{MemoryBytes: p.grant.MemoryBytes, VCPUs: config.VCPUs, SpareBytes: config.Spare.Size(), MaxVCPUs: config.MaxVCPUs})
 	if err != nil {
 		slog.Warn("the guest boots without a template", "sandbox", p.ID, "error", err)
 	}

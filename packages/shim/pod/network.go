@@ -95,8 +95,10 @@ func (p *Pod) startNetwork(network agentapi.Network, filled <-chan struct{}) err
 			return err
 		}
 	}
-	if err := p.stage("vf-driver", func() error { return p.loadDrivers(ctx, network) }); err != nil {
-		return err
+	if p.warm == nil || len(network.Unbound) > 0 {
+		if err := p.stage("vf-driver", func() error { return p.loadDrivers(ctx, network) }); err != nil {
+			return err
+		}
 	}
 	return p.stage("network", func() error {
 		_, err := call(ctx, p, agentapi.ConfigureNetwork, network)

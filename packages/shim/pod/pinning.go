@@ -1,6 +1,7 @@
 package pod
 
 import (
+	"context"
 	"log/slog"
 	"maps"
 	"slices"
@@ -14,6 +15,14 @@ type pinning struct {
 	lock    sync.Mutex
 	threads []int
 	cpus    map[string][]int
+}
+
+func (p *Pod) findVCPUs(ctx context.Context) (err error) {
+	if p.grant.PinVCPUs {
+		p.pinning.cpus = map[string][]int{}
+		p.pinning.threads, err = p.machine.VCPUThreads(ctx)
+	}
+	return err
 }
 
 // Pin records a container's list of CPUs, which is empty once it has gone. As in Kata, each vCPU gets

@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/handover"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/template"
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/internal/vmm"
-	"fastiov/packages/shim/handover"
 	"fastiov/packages/shim/links"
 	"fastiov/packages/shim/share"
 )
@@ -41,7 +41,9 @@ type Pod struct {
 	grant   nodeapi.Grant
 	memory  *vmm.Memory
 	machine *vmm.Machine
-	agent   *rpc.Pool
+	// warm is set of a guest that waits for a pod, and stays set when it has one.
+	warm  *warmth
+	agent *rpc.Pool
 	// namespace is the path of the pod's network on the host, and found is what other plugins have put there.
 	namespace string
 	found     links.Found
@@ -126,8 +128,8 @@ func (p *Pod) takeApart() {
 			err = errors.Join(err, failure)
 		}
 	}
-	if p.memory != nil {
-		err = errors.Join(err, p.memory.Close())
+	if err = errors.Join(err, p.memory.Close()); p.warm != nil {
+		err = errors.Join(err, p.warm.close(ctx))
 	}
 	if err = errors.Join(err, release(ctx, p.ID, p.bundle, p.Group)); err != nil {
 		slog.Error("the pod was not wholly taken apart", "sandbox", p.ID, "error", err)

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/handover"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/internal/vmm"
-	"fastiov/packages/shim/handover"
 	"fastiov/packages/shim/links"
 	"fastiov/packages/shim/podconfig"
 )
@@ -26,7 +26,9 @@ import (
 //	      └ fill ─────────────────┴ dma-map ─ vf-driver ─ network ──────────────────┘
 //
 // A guest whose memory is mapped on demand has no fill and no dma-map.
-func Start(ctx context.Context, id, bundle string, config *podconfig.Config) (*Pod, error) {
+// If the shim has a warm guest, that becomes the pod's, or ends.
+func Start(ctx context.Context, id, bundle string, config *podconfig.Config, warm *Warm) (*Pod, error) {
+	defer warm.Discard()
 	groupPath, err := vmm.GroupPath(config.CgroupParent, id)
 	if err != nil {
 		return nil, err
@@ -34,15 +36,11 @@ func Start(ctx context.Context, id, bundle string, config *podconfig.Config) (*P
 	if err := os.Symlink(groupPath, filepath.Join(bundle, handover.GroupLink)); err != nil {
 		return nil, err
 	}
-	p := &Pod{
-		ID: id, LogFolder: config.LogFolder, Timeline: timeline.Of(id), bundle: bundle, namespace: config.NetworkNamespace,
-		Gone: make(chan struct{}), networkReady: make(chan struct{}), running: make(chan struct{}),
-	}
-	p.life, p.end = context.WithCancelCause(context.Background())
-	p.agent = rpc.NewPool(p.dial)
+	p := newPod(id, bundle, timeline.Of(id))
+	p.LogFolder, p.namespace = config.LogFolder, config.NetworkNamespace
 	defer p.Timeline.Begin("sandbox")()
 
-	if err := p.stage("admit", func() error { return p.admit(ctx, groupPath, config) }); err != nil {
+	if err := p.stage("admit", func() error { return p.admit(ctx, groupPath, config, warm) }); err != nil {
 		return nil, err
 	}
 	if p.grant.Debug {
@@ -50,13 +48,19 @@ func Start(ctx context.Context, id, bundle string, config *podconfig.Config) (*P
 	}
 	admitted := time.Now()
 	p.Group = &vmm.Group{Path: groupPath, NUMANode: p.grant.NUMANode}
-	p.takeLongTurns()
+	begin := p.boot
+	if p.grant.Warm {
+		warm.giveTo(p)
+		begin = p.claim
+	} else {
+		p.takeLongTurns()
+	}
 
 	p.background.Add(1)
 	go p.takeApart()
 	bootCtx, cancel := p.bound(ctx, p.grant.StartTimeout)
 	defer cancel()
-	err = p.boot(bootCtx, config)
+	err = begin(bootCtx, config)
 	if err != nil {
 		p.end(err)
 	}
@@ -69,17 +73,27 @@ func Start(ctx context.Context, id, bundle string, config *podconfig.Config) (*P
 		p.endTurn(admitted)
 		p.forwardPorts()
 	}()
-	go p.takePulse(p.machine.Console)
+	if p.warm == nil {
+		go p.takePulse(p.machine.Console)
+	}
 	return p, nil
 }
 
-func (p *Pod) admit(ctx context.Context, groupPath string, config *podconfig.Config) (err error) {
+func newPod(id, bundle string, record timeline.Record) *Pod {
+	p := &Pod{ID: id, Timeline: record, bundle: bundle, Gone: make(chan struct{}), networkReady: make(chan struct{}), running: make(chan struct{})}
+	p.life, p.end = context.WithCancelCause(context.Background())
+	p.agent = rpc.NewPool(p.dial)
+	return p
+}
+
+func (p *Pod) admit(ctx context.Context, groupPath string, config *podconfig.Config, warm *Warm) (err error) {
 	if p.namespace != "" {
 		if p.found, err = links.Find(p.namespace, p.ID); err != nil {
 			return err
 		}
 	}
 	request := admitRequest(p.ID, groupPath, config)
+	request.SeveralLinks = len(p.found.Links) > 1
 	if request.HasLinks = len(p.found.Links) > 0; request.HasLinks {
 		// A pod that has met our CNI plugin has its turn already.
 		turn := nodeapi.LeaseRequest{Attachment: nodeapi.Attachment{SandboxID: p.ID}, NoDevice: true}
@@ -88,6 +102,12 @@ func (p *Pod) admit(ctx context.Context, groupPath string, config *podconfig.Con
 		}
 	}
 	p.grant, err = nodeapi.Admit.Call(ctx, nodeapi.Dial, request)
+	if !p.grant.Warm {
+		warm.Discard()
+	}
+	if rpc.Code(err) == nodeapi.CodeUnfit {
+		p.grant, err = nodeapi.Admit.Call(ctx, nodeapi.Dial, request)
+	}
 	if request.HasLinks && ctx.Err() != nil {
 		// The daemon may know of nothing but the turn. If this fails too, that lapses.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
@@ -173,6 +193,10 @@ func (p *Pod) boot(ctx context.Context, config *podconfig.Config) (err error) {
 
 	identity, network := describe(config, p.grant, p.found)
 	p.beside(p.networkReady, func() error { return p.startNetwork(network, filled) })
+	return p.setUp(ctx, identity)
+}
+
+func (p *Pod) setUp(ctx context.Context, identity agentapi.Pod) error {
 	if !p.grant.FastPath.AsyncDriver {
 		if err := p.WaitNetwork(ctx); err != nil {
 			return err

@@ -19,8 +19,8 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/handover"
 	"fastiov/packages/shim/guestspec"
-	"fastiov/packages/shim/handover"
 	"fastiov/packages/shim/pod"
 	"fastiov/packages/shim/share"
 )

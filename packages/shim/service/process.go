@@ -15,8 +15,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/handover"
 	"fastiov/packages/internal/nodeapi"
-	"fastiov/packages/shim/handover"
 	"fastiov/packages/shim/pod"
 )
 

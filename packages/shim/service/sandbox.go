@@ -15,8 +15,8 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"fastiov/packages/internal/handover"
 	"fastiov/packages/internal/nodeapi"
-	"fastiov/packages/shim/handover"
 	"fastiov/packages/shim/pod"
 	"fastiov/packages/shim/podconfig"
 )
@@ -60,7 +60,7 @@ func (s sandbox) StartSandbox(ctx context.Context, in *api.StartSandboxRequest) 
 		<-returned
 		return s.stop(ctx)
 	})
-	guest, err := pod.Start(ctx, in.SandboxID, bundle, config)
+	guest, err := pod.Start(ctx, in.SandboxID, bundle, config, s.warm)
 	if err != nil {
 		return nil, err
 	}

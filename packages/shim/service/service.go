@@ -26,6 +26,8 @@ import (
 type Service struct {
 	exit   shutdown.Service
 	events chan event
+	// warm is the guest that the shim had before its pod, or nil.
+	warm *pod.Warm
 	// ended is closed once exitedAt is set.
 	ended    chan struct{}
 	exitedAt time.Time
@@ -48,8 +50,8 @@ type event struct {
 }
 
 // New returns a service with no pod yet.
-func New(ctx context.Context, publisher events.Publisher, exit shutdown.Service) *Service {
-	s := &Service{exit: exit, events: make(chan event, 128), ended: make(chan struct{}), processes: map[agentapi.ProcessID]*process{}}
+func New(ctx context.Context, publisher events.Publisher, exit shutdown.Service, warm *pod.Warm) *Service {
+	s := &Service{exit: exit, warm: warm, events: make(chan event, 128), ended: make(chan struct{}), processes: map[agentapi.ProcessID]*process{}}
 	s.told, s.setTold = context.WithCancel(context.Background())
 	// In order, and off the path of the call that caused them.
 	go func() {

@@ -2,10 +2,8 @@ package plugin
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 
@@ -36,8 +34,8 @@ func (c *call) add(ctx context.Context) (err error) {
 	if request.Netns, err = filepath.Abs(c.args.Netns); err != nil {
 		return err
 	}
-	if request.Settings.MAC == "" {
-		request.Settings.MAC = randomMAC().String()
+	if request.Cold = c.network.DAN; request.Settings.MAC == "" {
+		request.Settings.MAC, request.AnyMAC = podnet.RandomMAC().String(), true
 	}
 	request.Interface = podnet.Interface{Name: c.args.IfName, MAC: request.Settings.MAC, MTU: c.network.MTU}
 
@@ -98,6 +96,11 @@ func (c *call) add(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if device.Interface.MAC != request.Interface.MAC {
+		if err := link.setMAC(device.Interface.MAC); err != nil {
+			return err
+		}
+	}
 	if c.network.DAN {
 		if err := c.addToDAN(request.Netns, device); err != nil {
 			return err
@@ -131,12 +134,4 @@ func (c *call) print(result *current.Result) error {
 		return err
 	}
 	return converted.PrintTo(c.Stdout)
-}
-
-// randomMAC is a unicast, locally administered address.
-func randomMAC() net.HardwareAddr {
-	mac := make(net.HardwareAddr, 6)
-	_, _ = rand.Read(mac)
-	mac[0] = mac[0]&^1 | 2
-	return mac
 }

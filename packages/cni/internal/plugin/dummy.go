@@ -73,6 +73,14 @@ func (d *dummy) addAddresses(addresses []netip.Prefix) error {
 	return nil
 }
 
+func (d *dummy) setMAC(text string) error {
+	mac, err := net.ParseMAC(text)
+	if err != nil {
+		return err
+	}
+	return d.handle.LinkSetHardwareAddr(d.link, mac)
+}
+
 func (d *dummy) remove() error {
 	if err := removeDHCPLinks(d.handle, d.link.Attrs().Name); err != nil {
 		return fmt.Errorf("removing the links for DHCP: %w", err)

@@ -18,6 +18,7 @@ type status struct {
 	Memory     nodeapi.Memory   `json:"memory"`
 	Pods       int              `json:"pods"`
 	Starts     nodeapi.Starts   `json:"starts"`
+	Warm       nodeapi.WarmPool `json:"warm"`
 	FastPath   nodeapi.FastPath `json:"fast_path"`
 	Diskless   bool             `json:"diskless"`
 	SecureBoot bool             `json:"secure_boot"`
@@ -31,6 +32,7 @@ type vfCounts struct {
 	InUse       int `json:"in_use"`
 	Releasing   int `json:"releasing"`
 	Quarantined int `json:"quarantined"`
+	Warm        int `json:"warm"`
 }
 
 func (n Node) statusCommand() *cobra.Command {
@@ -46,11 +48,11 @@ func (n Node) statusCommand() *cobra.Command {
 				in[vf.State]++
 			}
 			s := status{
-				Version: n.version(), Memory: node.Memory, Pods: len(node.Pods), Starts: node.Starts, FastPath: node.FastPath,
+				Version: n.version(), Memory: node.Memory, Pods: len(node.Pods), Starts: node.Starts, Warm: node.Warm, FastPath: node.FastPath,
 				Diskless: install.Diskless(n.System.Root), SecureBoot: secureboot.Firmware{Root: n.System.Root}.On(), Encrypted: n.encryption().On(),
 				VFs: vfCounts{
 					Total: len(node.VFs), Free: in[nodeapi.Free], Leased: in[nodeapi.Leased], InUse: in[nodeapi.InUse],
-					Releasing: in[nodeapi.Releasing], Quarantined: in[nodeapi.Quarantined],
+					Releasing: in[nodeapi.Releasing], Quarantined: in[nodeapi.Quarantined], Warm: in[nodeapi.Warm],
 				},
 			}
 			return show(cmd, s, s.text())
@@ -71,6 +73,10 @@ func (s status) text() string {
 			onOff[s.FastPath.SkipImageMap], onOff[s.FastPath.DecoupledZeroing], onOff[s.FastPath.MapOnDemand], onOff[s.FastPath.AsyncDriver],
 			onOff[s.FastPath.IdleReset], onOff[s.FastPath.GuestTemplates], onOff[s.FastPath.LongTurns])},
 		{"boot", fmt.Sprintf("Secure Boot %s, encryption %s", onOff[s.SecureBoot], onOff[s.Encrypted])},
+	}
+	if w := s.Warm; w != (nodeapi.WarmPool{}) {
+		rows = append(rows, []string{"warm", fmt.Sprintf("%d ready and %d booting, of %d wanted, in %s; %d of %d pods that fit got one",
+			w.Ready, w.Booting, w.Wanted, size(w.MemoryBytes), w.Hits, w.Hits+w.Misses)})
 	}
 	if s.Diskless {
 		rows = append(rows, []string{"note", disklessNote})

@@ -65,7 +65,7 @@ func (e Evidence) Checks() []Check {
 	if e.DaemonErr != nil {
 		return checks
 	}
-	return append(checks, e.pools(), e.vfs(), e.hugePages(), e.templates(), e.firewall())
+	return append(checks, e.pools(), e.vfs(), e.hugePages(), e.templates(), e.warm(), e.firewall())
 }
 
 func verdict(name, good string, err error) Check {
@@ -214,4 +214,16 @@ func (e Evidence) templates() Check {
 	}
 	summary := "ready: " + cmp.Or(strings.Join(ready, ", "), "none")
 	return verdict("templates", strings.Join(append([]string{summary}, failed...), "\n"), err)
+}
+
+// warm passes even if a guest failed, since pods then start cold.
+func (e Evidence) warm() Check {
+	w := e.Node.Warm
+	switch {
+	case e.Config.Warm.MaxGuests == 0:
+		return Check{"warm", true, "off"}
+	case w.Problem != "":
+		return Check{"warm", true, "pods start cold, since the last warm guest failed: " + w.Problem}
+	}
+	return Check{"warm", true, fmt.Sprintf("%d guests are ready, of %d wanted", w.Ready, w.Wanted)}
 }

@@ -69,10 +69,14 @@ func (o output) node(node nodeapi.Node) {
 	o.gauge("guest_memory_bytes", "The huge pages that guests live in.", float64(node.Memory.TotalBytes), nil)
 	o.gauge("guest_memory_free_bytes", "What further guests can have.", float64(node.Memory.FreeBytes), nil)
 	o.gauge("guest_memory_clean_bytes", "Untouched huge pages that fastiovd has zeroed.", float64(node.Memory.KnownZeroBytes), nil)
+	o.gauge("warm_guests", "Warm guests that a pod can claim.", float64(node.Warm.Ready), nil)
+	o.gauge("warm_guests_wanted", "What the forecast asks of the warm pool.", float64(node.Warm.Wanted), nil)
+	o.metric(prometheus.CounterValue, "warm_hits_total", "Pods that got a warm guest.", float64(node.Warm.Hits), nil)
+	o.metric(prometheus.CounterValue, "warm_misses_total", "Pods that would have fitted a warm guest, and found none.", float64(node.Warm.Misses), nil)
 	pools := map[string]map[nodeapi.State]float64{}
 	for _, vf := range node.VFs {
 		if pools[vf.Pool] == nil {
-			pools[vf.Pool] = map[nodeapi.State]float64{nodeapi.Free: 0, nodeapi.Leased: 0, nodeapi.InUse: 0, nodeapi.Releasing: 0, nodeapi.Quarantined: 0}
+			pools[vf.Pool] = map[nodeapi.State]float64{nodeapi.Free: 0, nodeapi.Leased: 0, nodeapi.InUse: 0, nodeapi.Releasing: 0, nodeapi.Quarantined: 0, nodeapi.Warm: 0}
 		}
 		pools[vf.Pool][vf.State]++
 	}

@@ -59,13 +59,15 @@ func (d *Daemon) stateOf(vf device.VF) (nodeapi.State, string) {
 		return nodeapi.Free, ""
 	case l.Releasing:
 		return nodeapi.Releasing, l.obstacle
+	case l.isPooled():
+		return nodeapi.Warm, ""
 	case d.guests[l.SandboxID].running():
 		return nodeapi.InUse, ""
 	}
 	return nodeapi.Leased, ""
 }
 
-// choose picks the best free VF that works. With a shortage that passes, it returns one that is on its way back.
+// choose picks the best free or warm VF that works. With a shortage that passes, it returns one that is on its way back.
 func (d *Daemon) choose(in nodeapi.LeaseRequest, allocated allocations) (member, *shortage) {
 	members := d.members(in.Selector)
 	if len(members) == 0 {
@@ -81,7 +83,7 @@ func (d *Daemon) choose(in nodeapi.LeaseRequest, allocated allocations) (member,
 		state, reason := d.stateOf(m.VF)
 		counts[state]++
 		switch {
-		case state == nodeapi.Free:
+		case state == nodeapi.Free, state == nodeapi.Warm:
 			free = append(free, m)
 		case state == nodeapi.Releasing:
 			returning = append(returning, m)
@@ -90,6 +92,7 @@ func (d *Daemon) choose(in nodeapi.LeaseRequest, allocated allocations) (member,
 		}
 	}
 	d.rank(free, in.SandboxID)
+	d.preferWarm(free, in)
 	for _, m := range free {
 		err := d.device(m.VF).Check()
 		if err == nil {
@@ -131,7 +134,7 @@ func scope(selector nodeapi.Selector) string {
 // to spare, and there the PF with the most free VFs, which spreads the pods over the ports.
 func (d *Daemon) rank(free []member, sandboxID string) {
 	room := map[int]int64{}
-	for _, account := range d.ledger() {
+	for _, account := range d.room() {
 		room[account.node] = account.free
 	}
 	// A pod's size is unknown until its admission. In a burst, that comes after many more leases.

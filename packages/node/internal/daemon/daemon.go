@@ -40,6 +40,8 @@ type Options struct {
 	EndGuest func(ctx context.Context, cgroupParent, sandboxID string) error
 	// Timelines is the folder of the sandboxes' timelines.
 	Timelines string
+	// WarmFolder has the sockets of warm shims, and a link to its shim's for each sandbox that has claimed one.
+	WarmFolder string
 	// KataFolder holds Kata's configuration, if it exists.
 	KataFolder string
 	// Allocations maps each VF that kubelet has given out to its pod's NAMESPACE/NAME. It is nil outside a cluster.
@@ -70,6 +72,7 @@ type Daemon struct {
 	guests     map[string]*guest
 	quarantine map[string]string
 	stages     stageTimes
+	warm       warmPool
 	// firewallProblem is from its last update.
 	firewallProblem string
 }
@@ -90,6 +93,7 @@ func New(opts Options) (*Daemon, error) {
 		leases: map[string]*lease{},
 		guests: map[string]*guest{},
 		stages: newStageTimes(),
+		warm:   newWarmPool(opts),
 	}
 	d.life, d.end = context.WithCancel(context.Background())
 	if err := d.recover(); err != nil {
@@ -98,6 +102,7 @@ func New(opts Options) (*Daemon, error) {
 	}
 	logFailure("listing the pods for the firewall", d.updateFirewall())
 	d.background.Go(d.sweepRegularly)
+	d.background.Go(d.trimRegularly)
 	return d, nil
 }
 
@@ -123,6 +128,10 @@ func (d *Daemon) Server() rpc.Server {
 	nodeapi.Admit.Handle(s, d.Admit)
 	nodeapi.Launched.Handle(s, noReply(d.Launched))
 	nodeapi.Leave.Handle(s, noReply(d.Leave))
+	nodeapi.WantsWarm.Handle(s, d.WantsWarm)
+	nodeapi.ReserveWarm.Handle(s, d.ReserveWarm)
+	nodeapi.Warmed.Handle(s, noReply(d.Warmed))
+	nodeapi.DrainWarm.Handle(s, noReply(d.DrainWarm))
 	nodeapi.Quarantine.Handle(s, noReply(d.Quarantine))
 	nodeapi.Reinstate.Handle(s, noReply(d.Reinstate))
 	nodeapi.Describe.Handle(s, func(context.Context, rpc.Empty) (nodeapi.Node, error) { return d.Describe(), nil })

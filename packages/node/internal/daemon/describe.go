@@ -22,7 +22,8 @@ func (d *Daemon) Describe() nodeapi.Node {
 	}
 	node.Starts.Limit = d.starts.Limit()
 	node.Starts.Running, node.Starts.Queued = d.starts.Counts()
-	accounts := d.ledger()
+	node.Warm = d.describeWarm()
+	accounts := d.room()
 	for _, account := range accounts {
 		node.Memory.TotalBytes += account.total
 		node.Memory.FreeBytes += account.free
@@ -31,7 +32,9 @@ func (d *Daemon) Describe() nodeapi.Node {
 
 	members, sandboxes := map[string]member{}, map[string]bool{}
 	for _, l := range d.leases {
-		sandboxes[l.SandboxID] = true
+		if !l.isPooled() {
+			sandboxes[l.SandboxID] = true
+		}
 		// A lease can outlast its pool.
 		if !l.NoDevice {
 			members[l.VF.Address] = member{l.VF, l.Pool}
@@ -50,8 +53,10 @@ func (d *Daemon) Describe() nodeapi.Node {
 	}
 
 	for id, g := range d.guests {
-		sandboxes[id] = true
-		node.Pods = append(node.Pods, d.describePod(g))
+		if !g.isWarm() {
+			sandboxes[id] = true
+			node.Pods = append(node.Pods, d.describePod(g))
+		}
 	}
 	slices.SortFunc(node.Pods, func(a, b nodeapi.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.SandboxID, b.SandboxID))
@@ -70,6 +75,9 @@ func (d *Daemon) describeVF(m member) nodeapi.VF {
 	}
 	if l := d.leases[m.Address]; l != nil {
 		vf.SandboxID, vf.MAC, vf.VLAN = l.SandboxID, l.Settings.MAC, l.Settings.VLAN
+		if l.isPooled() {
+			vf.SandboxID = ""
+		}
 	}
 	return vf
 }
@@ -78,7 +86,7 @@ func (d *Daemon) describePod(g *guest) nodeapi.Pod {
 	pod := nodeapi.Pod{
 		SandboxID: g.SandboxID, Name: g.Name, Namespace: g.Namespace,
 		MemoryBytes: g.MemoryBytes, VCPUs: g.VCPUs, NUMANode: g.NUMANode,
-		ShimPID: g.Shim.PID, Devices: []string{},
+		ShimPID: g.Shim.PID, Devices: []string{}, Warm: g.Warm != "",
 	}
 	if g.running() {
 		pod.VMMPID = g.VMM.PID

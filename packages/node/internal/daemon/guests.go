@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"time"
 
 	"fastiov/packages/internal/kata"
 	"fastiov/packages/internal/nodeapi"
@@ -18,6 +19,8 @@ import (
 type guest struct {
 	state.Guest
 	shimExited, vmmExited bool
+	// reserved is when this daemon booked it for the warm pool.
+	reserved time.Time
 	// watching ends when the guest does.
 	watching context.Context
 	unwatch  context.CancelFunc
@@ -28,7 +31,7 @@ func (g *guest) running() bool        { return g != nil && g.Launched && !g.vmmE
 func (g *guest) mayOpenDevices() bool { return g != nil && (!g.Launched || !g.vmmExited) }
 
 // Admit implements nodeapi.Admit.
-func (d *Daemon) Admit(_ context.Context, in nodeapi.AdmitRequest) (nodeapi.Grant, error) {
+func (d *Daemon) Admit(ctx context.Context, in nodeapi.AdmitRequest) (nodeapi.Grant, error) {
 	if err := checkID(in.SandboxID); err != nil {
 		return nodeapi.Grant{}, err
 	}
@@ -43,9 +46,9 @@ func (d *Daemon) Admit(_ context.Context, in nodeapi.AdmitRequest) (nodeapi.Gran
 	if err != nil {
 		err = rpc.Errorf(nodeapi.CodeInvalid, "%v", err)
 	} else {
-		grant, err = d.admit(in, shim, settings)
+		grant, err = d.admitOrWait(ctx, in, shim, settings)
 	}
-	if err != nil {
+	if err != nil && rpc.Code(err) != nodeapi.CodeUnfit {
 		slog.Warn("admission refused", "sandbox", in.SandboxID, "error", err)
 		// With no lease, no DEL would end its turn.
 		if d.guests[in.SandboxID] == nil {
@@ -71,6 +74,18 @@ func (d *Daemon) settingsFor(in nodeapi.AdmitRequest) (kata.Settings, error) {
 		d.starts.End(in.SandboxID)
 	}
 	return pod, err
+}
+
+// admitOrWait waits for the warm guests that are in a pod's way to end. mu is held, and let go of meanwhile.
+func (d *Daemon) admitOrWait(ctx context.Context, in nodeapi.AdmitRequest, shim process.ID, settings kata.Settings) (nodeapi.Grant, error) {
+	ctx, cancel := context.WithTimeout(ctx, d.opts.Config.Timeouts.Call)
+	defer cancel()
+	for {
+		grant, err := d.admit(in, shim, settings)
+		if !errors.Is(err, errYielding) || d.awaitChange(ctx) != nil {
+			return grant, err
+		}
+	}
 }
 
 func (d *Daemon) admit(in nodeapi.AdmitRequest, shim process.ID, settings kata.Settings) (nodeapi.Grant, error) {
@@ -100,20 +115,26 @@ func (d *Daemon) admit(in nodeapi.AdmitRequest, shim process.ID, settings kata.S
 		if record.MemoryBytes, record.VCPUs, err = d.size(in, settings); err != nil {
 			return nodeapi.Grant{}, err
 		}
-		if record.NUMANode, err = d.place(record.MemoryBytes, home(leases)); err != nil {
+		fits := d.fitsWarm(record, in, settings, leases)
+		if err := d.house(&record, leases, fits); err != nil {
 			return nodeapi.Grant{}, err
 		}
 		if err := d.opts.Store.Guests.Put(in.SandboxID, record); err != nil {
 			return nodeapi.Grant{}, fmt.Errorf("recording the guest: %w", err)
 		}
 		g = d.adopt(record)
-		slog.Info("admitted", "sandbox", g.SandboxID, "memory", g.MemoryBytes, "vcpus", g.VCPUs, "numa_node", g.NUMANode)
+		d.noteAdmission(g, leases, fits)
+		slog.Info("admitted", "sandbox", g.SandboxID, "memory", g.MemoryBytes, "vcpus", g.VCPUs, "numa_node", g.NUMANode, "warm", g.Warm != "")
 	}
+	return d.grant(g, settings.Tuning, devices), nil
+}
+
+func (d *Daemon) grant(g *guest, tuning nodeapi.Tuning, devices []nodeapi.Device) nodeapi.Grant {
 	return nodeapi.Grant{
-		Tuning: settings.Tuning, MemoryBytes: g.MemoryBytes, VCPUs: g.VCPUs, NUMANode: g.NUMANode, Devices: devices,
+		Tuning: tuning, MemoryBytes: g.MemoryBytes, VCPUs: g.VCPUs, NUMANode: g.NUMANode, Devices: devices, Warm: g.Warm != "",
 		FastPath: d.opts.Config.FastPath, CoreScheduling: d.opts.Config.Guest.CoreScheduling,
 		StartTimeout: d.opts.Config.Timeouts.Start, CallTimeout: d.opts.Config.Timeouts.Call, HangTimeout: d.opts.Config.Timeouts.Hang,
-	}, nil
+	}
 }
 
 // Launched implements nodeapi.Launched. A VMM that has already exited is no error: its shim knows why.
@@ -186,7 +207,12 @@ func (d *Daemon) watchShim(g *guest) {
 			return
 		}
 		// containerd gives its own clean-up a few seconds at most, and then forgets the guest.
-		if err := d.opts.EndGuest(g.watching, g.CgroupParent, g.SandboxID); g.watching.Err() == nil {
+		err := d.opts.EndGuest(g.watching, g.CgroupParent, g.SandboxID)
+		if g.Warm != "" {
+			// Its processes may not have moved yet.
+			err = errors.Join(err, d.opts.EndGuest(g.watching, nodeapi.WarmParent, g.Warm))
+		}
+		if g.watching.Err() == nil {
 			logFailure("ending the guest of a shim that has died", err)
 		}
 		d.noteExit(g, &g.shimExited)
@@ -219,11 +245,19 @@ func (d *Daemon) settle(g *guest) (gone bool) {
 	if g.running() || !g.Left && !g.shimExited {
 		return false
 	}
-	g.unwatch()
 	d.starts.End(g.SandboxID)
+	d.strike(g)
+	slog.Info("memory returned", "sandbox", g.SandboxID, "orderly", g.Left)
+	return true
+}
+
+// strike takes a guest off the books.
+func (d *Daemon) strike(g *guest) {
+	g.unwatch()
 	logFailure("removing a guest's record", d.opts.Store.Guests.Remove(g.SandboxID))
 	delete(d.guests, g.SandboxID)
 	d.forgetIfGone(g.SandboxID)
-	slog.Info("memory returned", "sandbox", g.SandboxID, "orderly", g.Left)
-	return true
+	if g.isWarm() {
+		d.forgetWarm(g.Warm)
+	}
 }

@@ -52,7 +52,8 @@ type Offer struct {
 	Pool string
 	// Usable is false of one that is broken, or that a pod has without kubelet's knowledge.
 	Usable bool
-	Free   bool
+	// A Free one can be leased, and may be Warm.
+	Free, Warm bool
 }
 
 // Offers lists the pools' VFs.
@@ -63,9 +64,9 @@ func (d *Daemon) Offers() (offers []Offer) {
 	for _, m := range d.members(nodeapi.Selector{}) {
 		state, _ := d.stateOf(m.VF)
 		l := d.leases[m.Address]
-		unknownToKubelet := l != nil && l.Selector.Address == ""
+		unknownToKubelet := l != nil && l.Selector.Address == "" && !l.isPooled()
 		usable := state != nodeapi.Quarantined && !unknownToKubelet && d.device(m.VF).Check() == nil
-		offers = append(offers, Offer{m.VF, m.pool, usable, state == nodeapi.Free})
+		offers = append(offers, Offer{m.VF, m.pool, usable, state == nodeapi.Free || state == nodeapi.Warm, d.isReady(l)})
 	}
 	return offers
 }

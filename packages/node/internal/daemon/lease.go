@@ -29,7 +29,7 @@ type lease struct {
 func (l *lease) grant() nodeapi.Device {
 	iface := l.Interface
 	iface.NoCarrier = l.Settings.LinkState == nodeapi.LinkDisable
-	return nodeapi.Device{Address: l.VF.Address, Interface: iface}
+	return nodeapi.Device{Address: l.VF.Address, Interface: iface, Rebind: l.Rebind}
 }
 
 // leasesOf lists a sandbox's leases, by interface. mu is held.
@@ -85,7 +85,7 @@ func (d *Daemon) Lease(ctx context.Context, in nodeapi.LeaseRequest) (nodeapi.De
 			return nodeapi.Device{}, errors.Join(err, d.release(ctx, l))
 		}
 	}
-	slog.Info("leased", "sandbox", in.SandboxID, "interface", in.IfName, "vf", l.VF.Address, "mac", in.Settings.MAC)
+	slog.Info("leased", "sandbox", in.SandboxID, "interface", in.IfName, "vf", l.VF.Address, "mac", l.Settings.MAC)
 	return l.grant(), nil
 }
 
@@ -109,7 +109,17 @@ func (d *Daemon) claim(ctx context.Context, in nodeapi.LeaseRequest, allocated a
 			if allocated[chosen.Address] != "" {
 				l.Selector.Address = chosen.Address
 			}
-			return l, d.add(l)
+			pooled := d.leases[l.name]
+			if pooled == nil {
+				return l, d.add(l)
+			}
+			if d.mayClaim(in) && d.isReady(pooled) {
+				return l, d.takeOver(pooled, l)
+			}
+			if err := d.beginRelease(pooled); err != nil {
+				return nil, err
+			}
+			lack = &shortage{err: rpc.Errorf(nodeapi.CodeExhausted, "a warm guest has VF %s", chosen.Address), passes: true}
 		}
 		if !lack.passes {
 			return nil, lack.err
@@ -152,7 +162,10 @@ func (d *Daemon) configure(l *lease) error {
 	l.configuring = true
 	d.mu.Unlock()
 	err := d.updateFirewall()
-	if err == nil {
+	if err == nil && l.Rebind {
+		err = d.device(l.VF).Reset()
+	}
+	if claimed := l.Warm != "" && !l.isPooled(); err == nil && (!claimed || l.Rebind) {
 		err = d.device(l.VF).Configure(l.Settings)
 	}
 	d.mu.Lock()

@@ -34,6 +34,17 @@ func (d *Daemon) ledger() []account {
 	return accounts
 }
 
+// room is the ledger as a pod sees it, to which the warm pool yields.
+func (d *Daemon) room() []account {
+	accounts := d.ledger()
+	for i := range accounts {
+		for _, g := range d.yielding(accounts[i].node) {
+			accounts[i].free += g.MemoryBytes
+		}
+	}
+	return accounts
+}
+
 // size turns a pod's limits into its guest's memory and vCPUs.
 func (d *Daemon) size(in nodeapi.AdmitRequest, settings kata.Settings) (memory int64, vcpus int, err error) {
 	if in.MemoryLimit < 0 || in.MilliCPUs < 0 {
@@ -56,18 +67,26 @@ func (d *Daemon) size(in nodeapi.AdmitRequest, settings kata.Settings) (memory i
 	return pages * device.HugePage, min(vcpus, cmp.Or(settings.MaxVCPUs, vcpus)), nil
 }
 
-// place finds the NUMA node for a guest: that of its VF or, if that has no memory of its own, the emptiest.
+// accountFor picks the NUMA node of a guest's VF or, if that has no memory of its own, the emptiest.
+func accountFor(accounts []account, home int) (_ account, atHome bool) {
+	if i := slices.IndexFunc(accounts, func(a account) bool { return a.node == home && a.total > 0 }); i >= 0 {
+		return accounts[i], true
+	}
+	return slices.MaxFunc(accounts, func(a, b account) int { return cmp.Compare(a.free, b.free) }), false
+}
+
+// place finds the NUMA node for a guest, and has the warm pool make room there.
 func (d *Daemon) place(memory int64, home int) (int, error) {
-	accounts, where := d.ledger(), ""
+	accounts, where := d.room(), ""
 	if len(accounts) == 0 {
 		return 0, rpc.Errorf(nodeapi.CodeExhausted, "this node has no huge pages: see `fastiovctl check`")
 	}
-	chosen := slices.MaxFunc(accounts, func(a, b account) int { return cmp.Compare(a.free, b.free) })
-	if i := slices.IndexFunc(accounts, func(a account) bool { return a.node == home && a.total > 0 }); i >= 0 {
-		chosen, where = accounts[i], ", where its VF is,"
+	chosen, atHome := accountFor(accounts, home)
+	if atHome {
+		where = ", where its VF is,"
 	}
 	if chosen.free >= memory {
-		return chosen.node, nil
+		return chosen.node, d.yield(chosen.node, memory)
 	}
 	size := spelling.FormatSize
 	figures := fmt.Sprintf("the guest needs %s, and NUMA node %d%s has %s free of %s", size(memory), chosen.node, where, size(chosen.free), size(chosen.total))

@@ -29,7 +29,22 @@ func (d *Daemon) recover() error {
 		d.leases[name] = &lease{name: name, Lease: record}
 	}
 	for _, record := range guests {
-		g := d.adopt(record)
+		// The last daemon died as it gave this warm guest to a pod.
+		if record.Warm != record.SandboxID && guests[record.Warm].Warm != "" {
+			delete(guests, record.Warm)
+			logFailure("removing a guest's record", d.opts.Store.Guests.Remove(record.Warm))
+		}
+	}
+	var adopted []*guest
+	for _, record := range guests {
+		adopted = append(adopted, d.adopt(record))
+	}
+	for _, l := range d.leases {
+		if l.Releasing {
+			d.background.Go(func() { d.reclaim(l) })
+		}
+	}
+	for _, g := range adopted {
 		// A shim's exit is left to its watcher, which first ends the guest.
 		g.vmmExited = g.Launched && g.VMM.Exited()
 		d.settle(g)
@@ -41,9 +56,7 @@ func (d *Daemon) recover() error {
 		}
 	}
 	for _, l := range d.leases {
-		if l.Releasing {
-			d.background.Go(func() { d.reclaim(l) })
-		} else if !l.Configured {
+		if !l.Configured {
 			// The call that asked for it has failed, and the PF may have any part of its settings.
 			if err := d.beginRelease(l); err != nil {
 				return err
@@ -51,7 +64,7 @@ func (d *Daemon) recover() error {
 		}
 	}
 	d.sweep()
-	return nil
+	return d.recoverWarm()
 }
 
 func (d *Daemon) sweepRegularly() {

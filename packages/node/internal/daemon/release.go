@@ -68,6 +68,7 @@ func (d *Daemon) beginRelease(l *lease) error {
 		return fmt.Errorf("recording the release: %w", err)
 	}
 	l.Releasing = true
+	d.endWarm(l)
 	d.background.Go(func() { d.reclaim(l) })
 	return nil
 }
@@ -95,7 +96,7 @@ func (d *Daemon) outliveVMM(l *lease) bool {
 	defer d.mu.Unlock()
 	for {
 		// A lease that never was configured was never granted to a guest.
-		needed := l.Configured && d.guests[l.SandboxID].mayOpenDevices()
+		needed := l.Configured && d.guests[l.SandboxID].mayOpenDevices() || d.guests[l.Warm] != nil
 		if !needed && !l.configuring {
 			return true
 		}

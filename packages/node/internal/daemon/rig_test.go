@@ -56,7 +56,7 @@ func newRig(t *testing.T, vfsOnNode ...int) *rig {
 	}
 	store, err := state.Open(t.TempDir())
 	r.must(err)
-	opts := Options{Config: config.Default(), Host: r.machine.Host(), Store: store, Firewall: &r.firewall, Timelines: t.TempDir(), KataFolder: t.TempDir(), CPUs: 4}
+	opts := Options{Config: config.Default(), Host: r.machine.Host(), Store: store, Firewall: &r.firewall, Timelines: t.TempDir(), KataFolder: t.TempDir(), WarmFolder: t.TempDir(), CPUs: 4}
 	opts.EndGuest = func(context.Context, string, string) error { return nil }
 	opts.Config.HugePages = config.Share{Percent: 25}
 	r.must(prepare.Node{Host: opts.Host, Store: store, Config: opts.Config}.All(t.Context()))

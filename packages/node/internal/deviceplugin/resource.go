@@ -134,6 +134,9 @@ func (r *resource) GetPreferredAllocation(_ context.Context, in *api.PreferredAl
 		}
 		slices.SortFunc(free, func(a, b string) int {
 			nodeA, nodeB := live[a].NUMANode, live[b].NUMANode
+			if live[a].Warm != live[b].Warm && request.AllocationSize == 1 {
+				return map[bool]int{true: -1, false: 1}[live[a].Warm]
+			}
 			return cmp.Or(cmp.Compare(spare[nodeB], spare[nodeA]), cmp.Compare(nodeA, nodeB), cmp.Compare(a, b))
 		})
 		ids := slices.Concat(request.MustIncludeDeviceIDs, free)

@@ -108,3 +108,16 @@ func (id ID) poll(ctx context.Context) error {
 	}
 	return conn.Read(exited)
 }
+
+// Kill sends SIGKILL, unless the process has gone.
+func (id ID) Kill() error {
+	fd, err := id.open()
+	if err == nil {
+		defer func() { _ = unix.Close(fd) }()
+		err = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0)
+	}
+	if errors.Is(err, ErrGone) || errors.Is(err, unix.ESRCH) {
+		return nil
+	}
+	return err
+}

@@ -29,6 +29,10 @@ type Lease struct {
 	// Configured is set once the PF has the lease's settings.
 	Configured bool `json:"configured"`
 	Releasing  bool `json:"releasing"`
+	// Warm names the warm guest that had the VF first. Until a pod claims that, it is the SandboxID too.
+	Warm string `json:"warm,omitempty"`
+	// Rebind is set if the pod's settings are not those that the warm guest booted with.
+	Rebind bool `json:"rebind,omitempty"`
 }
 
 // Guest is one sandbox's booking of memory.
@@ -46,6 +50,10 @@ type Guest struct {
 	// Launched tells a VMM that was gone before it could be identified from one that is yet to start.
 	Launched bool `json:"launched"`
 	Left     bool `json:"left"`
+	// Warm is the id under which it waited in the warm pool. Until a pod is admitted to it, that is the SandboxID too.
+	Warm string `json:"warm,omitempty"`
+	// WarmedFor is the digest of the configuration, once it is ready to be claimed.
+	WarmedFor string `json:"warmed_for,omitempty"`
 }
 
 // Store is all the records. The daemon alone writes the folders, and prepare alone the inventory.

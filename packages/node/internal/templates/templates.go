@@ -42,8 +42,8 @@ func save(ctx context.Context, shape template.Shape, files *template.Template) e
 		return err
 	}
 	defer memory.Close()
-	config := vmm.Config{Memory: memory, VCPUs: shape.VCPUs, State: files.Devices}
-	return withGuest(ctx, config, func(ctx context.Context, machine *vmm.Machine) error {
+	config := vmm.Config{Memory: memory, State: files.Devices}
+	return withGuest(ctx, shape, config, func(ctx context.Context, machine *vmm.Machine) error {
 		if err := machine.Reports.Greet(ctx, agentapi.Welcome{Template: true, DeviceAliases: deviceAliases()}); err != nil {
 			return err
 		}
@@ -64,8 +64,8 @@ func tryOut(ctx context.Context, shape template.Shape, files *template.Template)
 	if err := memory.Load(ctx, files.Memory, vmm.AnyNode); err != nil {
 		return err
 	}
-	config := vmm.Config{Memory: memory, VCPUs: shape.VCPUs, State: files.Devices, Restored: true}
-	err = withGuest(ctx, config, func(ctx context.Context, machine *vmm.Machine) error {
+	config := vmm.Config{Memory: memory, State: files.Devices, Restored: true}
+	err = withGuest(ctx, shape, config, func(ctx context.Context, machine *vmm.Machine) error {
 		if err := machine.Restore(ctx); err != nil {
 			return err
 		}
@@ -78,7 +78,13 @@ func tryOut(ctx context.Context, shape template.Shape, files *template.Template)
 }
 
 // withGuest runs a guest for as long as use does. The context that use gets ends if QEMU does.
-func withGuest(ctx context.Context, config vmm.Config, use func(context.Context, *vmm.Machine) error) (err error) {
+func withGuest(ctx context.Context, shape template.Shape, config vmm.Config, use func(context.Context, *vmm.Machine) error) (err error) {
+	if config.VCPUs, config.MaxVCPUs = shape.VCPUs, shape.MaxVCPUs; shape.SpareBytes > 0 {
+		if config.Spare, err = vmm.NewPlainMemory(shape.SpareBytes); err != nil {
+			return err
+		}
+		defer config.Spare.Close()
+	}
 	own, err := os.ReadFile("/proc/self/cgroup")
 	if err != nil {
 		return err

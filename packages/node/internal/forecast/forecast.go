@@ -1,0 +1,56 @@
+// Package forecast says how many warm guests the pods to come are likely to need.
+//
+// A pod's depth is how many guests the pool must have held for that pod to get one: one more than the pods before it whose
+// guests had not been replaced yet. The forecast keeps a fading count of the pods at each depth, and covers the deepest that still counts.
+package forecast
+
+import (
+	"math"
+	"time"
+)
+
+// headroom is for a burst that is larger than those that are remembered.
+const headroom = 1.25
+
+// Forecast follows one kind of pod. Its times are on any one clock.
+type Forecast struct {
+	keep time.Duration
+	// uses[i] counts the pods at depth i+1, as of last. Each count halves in keep.
+	uses []float64
+	last time.Duration
+	// taken is how many guests were not replaced yet, as of last.
+	taken float64
+}
+
+// New remembers a single use for keep, and each doubling of the uses for as long again. It looks no deeper than most.
+func New(keep time.Duration, most int) *Forecast {
+	return &Forecast{keep: keep, uses: make([]float64, most)}
+}
+
+// Observe records a pod. Since the last one, there was time to replace so many guests.
+func (f *Forecast) Observe(now time.Duration, replaced float64) {
+	fade := f.fade(now)
+	for i := range f.uses {
+		f.uses[i] *= fade
+	}
+	f.last, f.taken = now, min(max(f.taken-replaced, 0)+1, float64(len(f.uses)))
+	f.uses[int(math.Ceil(f.taken))-1]++
+}
+
+// Last is when a pod was last observed.
+func (f *Forecast) Last() time.Duration { return f.last }
+
+// Want returns how many guests to hold now.
+func (f *Forecast) Want(now time.Duration) int {
+	fade := f.fade(now)
+	for depth := len(f.uses); depth > 0; depth-- {
+		if f.uses[depth-1]*fade > 0.5 {
+			return min(int(math.Ceil(headroom*float64(depth))), len(f.uses))
+		}
+	}
+	return 0
+}
+
+func (f *Forecast) fade(now time.Duration) float64 {
+	return math.Exp2(-float64(now-f.last) / float64(f.keep))
+}
