@@ -31,8 +31,9 @@ type Config struct {
 	// ConcurrentStarts is 0 for a limit that suits the machine.
 	ConcurrentStarts int
 	// With no Pools, each SR-IOV PF gets one with all its VFs.
-	Pools []Pool
-	Host  Host
+	Pools            []Pool
+	SoftwareNetworks []SoftwareNetwork
+	Host             Host
 }
 
 // Timeouts bound the node's waits: Start a guest's boot, and Call all the others.
@@ -138,6 +139,9 @@ core_scheduling = %t
 		if pool.Resource != "" {
 			text += fmt.Sprintf("resource = %q\n", pool.Resource)
 		}
+	}
+	for _, network := range c.SoftwareNetworks {
+		text += "\n" + network.String()
 	}
 	if host := c.Host.String(); host != "" {
 		text += "\n" + host

@@ -24,6 +24,8 @@ type Host struct {
 	Kubernetes Kubernetes `toml:"kubernetes,omitempty"`
 	Kata       Kata       `toml:"kata,omitempty"`
 	Registries []Registry `toml:"registry,omitempty"`
+	// Tunnels comes from the software networks.
+	Tunnels Tunnels `toml:"-"`
 }
 
 // Identity names a node, and the place of its node.toml.

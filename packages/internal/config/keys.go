@@ -67,11 +67,13 @@ var (
 	interfaceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,14}$`)
 )
 
+const acceptedName = `1 to 63 ASCII letters, digits, '_', '.', ':' and '-' that begin with a letter or digit, in quotes`
+
 const acceptedPF = `an interface's name or a PCI address, such as "enp1s0f0" or "0000:01:00.0"`
 
 func poolKeys(pool *Pool) []key {
 	return []key{
-		textKey("name", `1 to 63 ASCII letters, digits, '_', '.', ':' and '-' that begin with a letter or digit, in quotes`, func(text string) bool {
+		textKey("name", acceptedName, func(text string) bool {
 			pool.Name = text
 			return poolName.MatchString(text)
 		}),

@@ -32,6 +32,7 @@ type parser struct {
 	// pool and registry are the ones that are being read.
 	pool     Pool
 	registry Registry
+	software SoftwareNetwork
 	tables   []table
 	lines    lineIndex
 	mistakes []mistake
@@ -57,6 +58,7 @@ func Parse(file string, raw []byte) (Config, error) {
 	}
 	p := &parser{config: Default()}
 	p.tables = tables(&p.config, &p.pool, &p.registry)
+	p.tables = append(p.tables, table{softwareTable, softwareKeys(&p.software)})
 	var document map[string]any
 	if err := toml.Unmarshal(text, &document); err != nil {
 		return Config{}, p.syntaxError(file, string(text), err)
@@ -149,7 +151,9 @@ func (p *parser) refuseUnknown(path, name string, known []string) {
 	p.refuse(path, "unknown key; %s", spelling.Suggest(name, known))
 }
 
-func repeats(tableName string) bool { return tableName == poolTable || tableName == registryTable }
+func repeats(tableName string) bool {
+	return tableName == poolTable || tableName == registryTable || tableName == softwareTable
+}
 
 func header(name string) string {
 	if repeats(name) {
@@ -172,6 +176,8 @@ func (p *parser) readSection(name string, value any) {
 		p.readTable(name, p.tables[i], value)
 	case !isList:
 		p.refuse(name, "begin each %s with the line %s", name, header(name))
+	case name == softwareTable:
+		p.readSoftwareNetworks(p.tables[i], list)
 	case name == registryTable:
 		p.readRegistries(p.tables[i], list)
 	default:

@@ -54,6 +54,8 @@ type Grant struct {
 	FastPath    FastPath `json:"fast_path"`
 	// Warm says that the shim's warm guest is now the pod's, and is to grow to this size.
 	Warm bool `json:"warm,omitempty"`
+	// Taps are the devices on software networks.
+	Taps []Device `json:"taps,omitempty"`
 	// CoreScheduling keeps all else off the cores that the guest runs on.
 	CoreScheduling bool `json:"core_scheduling"`
 	// StartTimeout bounds the guest's boot, and its network's start. CallTimeout bounds any other call.
@@ -80,8 +82,10 @@ func (t Tuning) MustBoot() bool {
 	return len(t.KernelParams)+len(t.Modules) > 0 || t.VFIO || t.Debug
 }
 
-// Device is a leased VF, and the interface that it becomes.
+// Device is a leased VF or tap, and the interface that it becomes.
 type Device struct {
+	// Tap is the path of a tap, which has no Address.
+	Tap       string           `json:"tap,omitempty"`
 	Address   string           `json:"address"`
 	Interface podnet.Interface `json:"interface"`
 	// Rebind says that the settings have changed under a warm guest's driver.

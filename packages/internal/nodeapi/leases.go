@@ -69,12 +69,13 @@ type LeaseRequest struct {
 	Netns string `json:"netns"`
 	// Pod is NAMESPACE/NAME, if the runtime says.
 	Pod string `json:"pod,omitempty"`
-	// NoDevice records the attachment, and gives its guest no interface.
+	// NoDevice records the attachment, and gives its guest no VF.
 	NoDevice  bool             `json:"no_device,omitempty"`
 	Selector  Selector         `json:"selector"`
 	Settings  Settings         `json:"settings"`
 	Interface podnet.Interface `json:"interface"`
-	// AnyMAC lets the daemon replace the MAC by that of a warm guest.
+	Software  *Software        `json:"software,omitempty"`
+	// AnyMAC lets the daemon replace the MAC by that of a warm guest, or of a tap.
 	AnyMAC bool `json:"any_mac,omitempty"`
 	// Cold is for a runtime that launches a VMM of its own.
 	Cold bool `json:"cold,omitempty"`

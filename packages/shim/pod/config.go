@@ -63,7 +63,7 @@ func describe(config *podconfig.Config, grant nodeapi.Grant, found links.Found) 
 		}
 		grant.Devices = nil
 	}
-	network.Devices = guestDevices(grant.Devices, found)
+	network.Devices = guestDevices(grant.Devices, grant.Taps, found)
 	hostname := cmp.Or(config.Hostname, config.Name)
 	const longestHostname = 64
 	hostname = hostname[:min(len(hostname), longestHostname)]

@@ -47,7 +47,9 @@ func (p *Pod) bootMachine(ctx context.Context) error {
 		return err
 	}
 
-	config.Taps, err = p.mirrorLinks()
+	if config.Taps, err = p.mirrorLinks(); err == nil {
+		config.Taps, err = p.openTaps(config.Taps)
+	}
 	for _, tap := range config.Taps {
 		defer tap.File.Close()
 	}

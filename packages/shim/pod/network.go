@@ -17,8 +17,9 @@ import (
 	"fastiov/packages/shim/links"
 )
 
-// guestDevices lists the VFs and the twins of other plugins' links by name, and so eth0 first.
-func guestDevices(vfs []nodeapi.Device, found links.Found) (devices []agentapi.Device) {
+// guestDevices lists the VFs, the taps and the twins of other plugins' links by name, and so eth0 first.
+func guestDevices(vfs, taps []nodeapi.Device, found links.Found) []agentapi.Device {
+	devices := guestTaps(taps, found)
 	for i, vf := range vfs {
 		devices = append(devices, agentapi.Device{Address: vmm.GuestAddress(i), Interface: found.Adjust(vf.Interface)})
 	}

@@ -66,7 +66,7 @@ func WarmUp(grant nodeapi.WarmGrant, folder string) (*Warm, error) {
 }
 
 func (p *Pod) warmUp(ctx context.Context, grant nodeapi.WarmGrant) (err error) {
-	network := agentapi.Network{Devices: guestDevices(grant.Devices, links.Found{})}
+	network := agentapi.Network{Devices: guestDevices(grant.Devices, nil, links.Found{})}
 	if p.memory, err = vmm.NewMemory(grant.MemoryBytes); err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ const maxRate = 10_000_000
 
 func (n *Network) keys() []key {
 	s := &n.Settings
-	return []key{
+	return append([]key{
 		valueKey("name", "the network's name", store(&n.Name)),
 		valueKey("cniVersion", `"0.3.1", "0.4.0", "1.0.0" or "1.1.0"`, store(&n.CNIVersion)),
 		choiceKey("device", &n.NoDevice, map[string]bool{"vf": false, "none": true}),
@@ -75,7 +75,7 @@ func (n *Network) keys() []key {
 			return n.LogFile == path
 		}),
 		valueKey("cni.dev/valid-attachments", "a list of objects with containerID and ifname", store(&n.Valid)),
-	}
+	}, n.softwareKeys()...)
 }
 
 func (n *Network) setIPAM(ipam map[string]any) bool {

@@ -27,7 +27,11 @@ const DHCP = "dhcp"
 type Network struct {
 	Name       string
 	CNIVersion string
-	NoDevice   bool
+	// NoDevice is set if no pod gets a VF.
+	NoDevice bool
+	// Software is the network of a tap, or of a fallback.
+	Software *nodeapi.Software
+	software software
 	// DAN gives the VF to upstream Kata.
 	DAN bool
 	// Pod is NAMESPACE/NAME, if CNI_ARGS has those.
@@ -75,6 +79,7 @@ func Parse(text []byte, cniArgs string) (Network, error) {
 	mistakes = append(mistakes, n.readCall(cniArgs)...)
 	if len(mistakes) == 0 {
 		mistakes = n.conflicts()
+		mistakes = append(mistakes, n.readSoftware()...)
 	}
 	if len(mistakes) > 0 {
 		return n, errors.New(strings.Join(mistakes, "\n"))

@@ -29,7 +29,7 @@ func (c *call) add(ctx context.Context) (err error) {
 	}
 	request := nodeapi.LeaseRequest{
 		Attachment: c.attachment(), Pod: c.network.Pod, NoDevice: c.network.NoDevice,
-		Selector: c.network.Selector, Settings: c.network.Settings,
+		Selector: c.network.Selector, Settings: c.network.Settings, Software: c.network.Software,
 	}
 	if request.Netns, err = filepath.Abs(c.args.Netns); err != nil {
 		return err
@@ -98,6 +98,11 @@ func (c *call) add(ctx context.Context) (err error) {
 	}
 	if device.Interface.MAC != request.Interface.MAC {
 		if err := link.setMAC(device.Interface.MAC); err != nil {
+			return err
+		}
+	}
+	if device.Tap != "" {
+		if err := link.followMTU(request.Interface.MTU, device.Interface.MTU); err != nil {
 			return err
 		}
 	}

@@ -161,7 +161,9 @@ func (c *call) collect(ctx context.Context) error {
 // status does not fail for a pool that is merely full: the runtime would call the whole node not ready.
 func (c *call) status(ctx context.Context) error {
 	var err error
-	if c.network.NoDevice {
+	if c.network.Software != nil {
+		err = c.servesSoftware(ctx)
+	} else if c.network.NoDevice {
 		_, err = nodeapi.Describe.Call(ctx, c.Dial, rpc.Empty{})
 	} else {
 		_, err = nodeapi.Serves.Call(ctx, c.Dial, c.network.Selector)

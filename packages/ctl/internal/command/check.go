@@ -13,8 +13,10 @@ import (
 	"fastiov/packages/ctl/internal/kubelet"
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/kata"
+	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/pcidp"
 	"fastiov/packages/internal/room"
+	"fastiov/packages/internal/rpc"
 )
 
 func (n Node) checkCommand() *cobra.Command {
@@ -52,6 +54,9 @@ func (n Node) evidence(ctx context.Context) health.Evidence {
 	evidence.Encryption, evidence.EncryptionErr = n.encryption().State()
 	evidence.Ecosystem = n.ecosystem(evidence.HostApplied)
 	evidence.Node, evidence.DaemonErr = n.describe(ctx)
+	if evidence.DaemonErr == nil && len(evidence.Config.SoftwareNetworks) > 0 {
+		evidence.Networks, evidence.NetworksErr = ask(ctx, n, nodeapi.ListSoftware, rpc.Empty{})
+	}
 	return evidence
 }
 

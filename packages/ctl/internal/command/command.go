@@ -51,7 +51,7 @@ func (n Node) Run(args []string, stdout, stderr io.Writer) int {
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 	}
 	root.PersistentFlags().Bool("json", false, "print JSON")
-	root.AddCommand(n.statusCommand(), n.checkCommand(), n.vfsCommand(), n.podsCommand(), n.timelineCommand())
+	root.AddCommand(n.statusCommand(), n.checkCommand(), n.vfsCommand(), n.networksCommand(), n.podsCommand(), n.timelineCommand())
 	root.AddCommand(n.configCommand(), n.updateCommand(), n.rollbackCommand(), n.installCommand(), n.consoleCommand())
 	root.AddCommand(n.metricsCommand(), n.bundleCommand(), n.wipeCommand(), n.selftestCommand(), n.encryptionCommand(), echoCommand())
 	root.AddCommand(n.envCommand(), n.execCommand(), n.usageCommand(), n.kubernetesCommand(), n.mergeKataCommand())

@@ -38,6 +38,9 @@ type Evidence struct {
 	Node      nodeapi.Node
 	DaemonErr error
 	Templates template.Store
+	// Networks are the software networks.
+	Networks    []nodeapi.SoftwareNetwork
+	NetworksErr error
 	// Installed is set on a disk that the installer wrote.
 	Installed     bool
 	Encryption    encryption.State
@@ -51,9 +54,9 @@ func (e Evidence) Checks() []Check {
 	checks := []Check{
 		e.config(),
 		verdict("kvm", "KVM is loaded", e.Host.CheckKVM()),
-		verdict("iommu", "the IOMMU is on", e.Host.CheckIOMMU()),
-		verdict("interrupt-remapping", "interrupts are remapped", e.Host.CheckInterruptRemapping()),
-		e.sriov(),
+		e.excuse(verdict("iommu", "the IOMMU is on", e.Host.CheckIOMMU())),
+		e.excuse(verdict("interrupt-remapping", "interrupts are remapped", e.Host.CheckInterruptRemapping())),
+		e.excuse(e.sriov()),
 		e.fastiovd(),
 		e.vulnerabilities(),
 		e.encryption(),
@@ -65,7 +68,7 @@ func (e Evidence) Checks() []Check {
 	if e.DaemonErr != nil {
 		return checks
 	}
-	return append(checks, e.pools(), e.vfs(), e.hugePages(), e.templates(), e.warm(), e.firewall())
+	return append(append(checks, e.networks()...), e.excuse(e.pools()), e.vfs(), e.hugePages(), e.templates(), e.warm(), e.firewall())
 }
 
 func verdict(name, good string, err error) Check {

@@ -55,7 +55,7 @@ func firewallFiles(h config.Host) files {
 		}
 		text += fmt.Sprintf(firewallChains, nodeapi.FirewallTable, nodeapi.FirewallSet, openPorts(f.OpenToPods), allowOnly(f.AllowFrom))
 	}
-	return files{firewallFile: text}
+	return files{firewallFile: text + tenantRules(h.Tunnels)}
 }
 
 func openPorts(ports []string) (rules string) {

@@ -60,6 +60,7 @@ var all = []service{
 	{name: "journal", owns: []string{uploadFile, uploadAuthorities}, render: journalFiles, unit: "systemd-journal-upload.service"},
 	{name: "install", owns: []string{installFile}, render: installFiles, unit: "fastiov-install.service"},
 	{name: "firewall", owns: []string{firewallFile}, render: firewallFiles, reload: []string{"systemctl", "reload-or-restart", "fastiov-firewall"}},
+	{name: "switch", owns: []string{switchFile}, render: switchFiles, unit: "fastiov-switch.service"},
 	// Last, as it may cut the operator off.
 	{name: "management", owns: []string{networkPrefix + "*"}, render: networkFiles, reload: []string{"networkctl", "reload"}},
 }

@@ -15,6 +15,7 @@ import (
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/node/internal/queue"
 	"fastiov/packages/node/internal/state"
+	"fastiov/packages/node/internal/taps"
 )
 
 // Device is a pod's network device, whatever its kind.
@@ -36,6 +37,8 @@ type Options struct {
 	Host     device.Host
 	Store    state.Store
 	Firewall Firewall
+	// Links is nil for the kernel's.
+	Links taps.Links
 	// EndGuest kills what is left of a sandbox's processes.
 	EndGuest func(ctx context.Context, cgroupParent, sandboxID string) error
 	// Timelines is the folder of the sandboxes' timelines.
@@ -59,6 +62,8 @@ type Daemon struct {
 	background sync.WaitGroup
 	// starts has a lock of its own, which may be taken under mu. It is not in the store.
 	starts *queue.Queue
+	// taps has its own lock too, and is called without mu.
+	taps *taps.Pool
 	// updatingFirewall is taken before mu, so that an older list never replaces a newer.
 	updatingFirewall sync.Mutex
 
@@ -125,6 +130,8 @@ func (d *Daemon) Server() rpc.Server {
 	nodeapi.Release.Handle(s, noReply(d.Release))
 	nodeapi.Collect.Handle(s, d.Collect)
 	nodeapi.Serves.Handle(s, noReply(d.Serves))
+	nodeapi.ServesSoftware.Handle(s, noReply(d.ServesSoftware))
+	nodeapi.ListSoftware.Handle(s, d.ListSoftware)
 	nodeapi.Admit.Handle(s, d.Admit)
 	nodeapi.Launched.Handle(s, noReply(d.Launched))
 	nodeapi.Leave.Handle(s, noReply(d.Leave))

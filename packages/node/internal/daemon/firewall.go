@@ -15,7 +15,7 @@ func (d *Daemon) updateFirewall() error {
 	var macs []net.HardwareAddr
 	d.mu.Lock()
 	for _, l := range d.leases {
-		if mac, err := net.ParseMAC(l.Settings.MAC); err == nil && !l.NoDevice {
+		if mac, err := net.ParseMAC(l.Settings.MAC); err == nil && (!l.NoDevice || l.Tap != nil) {
 			macs = append(macs, mac)
 		}
 	}

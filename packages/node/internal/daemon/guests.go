@@ -131,7 +131,7 @@ func (d *Daemon) admit(in nodeapi.AdmitRequest, shim process.ID, settings kata.S
 
 func (d *Daemon) grant(g *guest, tuning nodeapi.Tuning, devices []nodeapi.Device) nodeapi.Grant {
 	return nodeapi.Grant{
-		Tuning: tuning, MemoryBytes: g.MemoryBytes, VCPUs: g.VCPUs, NUMANode: g.NUMANode, Devices: devices, Warm: g.Warm != "",
+		Tuning: tuning, MemoryBytes: g.MemoryBytes, VCPUs: g.VCPUs, NUMANode: g.NUMANode, Devices: devices, Taps: d.tapsOf(g.SandboxID), Warm: g.Warm != "",
 		FastPath: d.opts.Config.FastPath, CoreScheduling: d.opts.Config.Guest.CoreScheduling,
 		StartTimeout: d.opts.Config.Timeouts.Start, CallTimeout: d.opts.Config.Timeouts.Call, HangTimeout: d.opts.Config.Timeouts.Hang,
 	}

@@ -29,6 +29,9 @@ type lease struct {
 func (l *lease) grant() nodeapi.Device {
 	iface := l.Interface
 	iface.NoCarrier = l.Settings.LinkState == nodeapi.LinkDisable
+	if l.Tap != nil {
+		return nodeapi.Device{Tap: l.Tap.File(), Interface: iface}
+	}
 	return nodeapi.Device{Address: l.VF.Address, Interface: iface, Rebind: l.Rebind}
 }
 
@@ -63,6 +66,12 @@ func (d *Daemon) Lease(ctx context.Context, in nodeapi.LeaseRequest) (nodeapi.De
 		// The caller has mounts of its own, so the path's absence will prove nothing.
 		in.Netns = ""
 	}
+	// A fallback's name is checked now, and not on the day that the VFs run out.
+	if in.Software != nil {
+		if err := d.ServesSoftware(ctx, in.Software.Network); err != nil {
+			return nodeapi.Device{}, err
+		}
+	}
 	allocated, err := d.askKubelet(ctx, in)
 	if err != nil {
 		return nodeapi.Device{}, err
@@ -70,7 +79,13 @@ func (d *Daemon) Lease(ctx context.Context, in nodeapi.LeaseRequest) (nodeapi.De
 	d.awaitShim(in.SandboxID)
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if in.NoDevice && in.Software != nil {
+		return d.leaseTap(ctx, in)
+	}
 	l, err := d.claim(ctx, in, allocated)
+	if mayFallBack(in) && rpc.Code(err) == nodeapi.CodeExhausted {
+		return d.fallBack(ctx, in, err)
+	}
 	if err != nil {
 		slog.Warn("lease refused", "sandbox", in.SandboxID, "error", err)
 		return nodeapi.Device{}, err
@@ -104,6 +119,9 @@ func (d *Daemon) claim(ctx context.Context, in nodeapi.LeaseRequest, allocated a
 		}
 		d.refresh()
 		chosen, lack := d.choose(in, allocated)
+		if lack != nil && mayFallBack(in) {
+			return nil, lack.err
+		}
 		if lack == nil {
 			l.name, l.VF, l.Pool = chosen.Address, chosen.VF, chosen.pool
 			if allocated[chosen.Address] != "" {
@@ -188,6 +206,11 @@ func (d *Daemon) Inspect(_ context.Context, in nodeapi.Attachment) (nodeapi.Devi
 	l := d.leaseOf(in)
 	if l == nil || !l.Configured {
 		return nodeapi.Device{}, rpc.Errorf(nodeapi.CodeNotFound, "sandbox %.128s has no lease for %.16s", in.SandboxID, in.IfName)
+	}
+	if tap, grant := l.Tap, l.grant(); tap != nil {
+		d.mu.Unlock()
+		defer d.mu.Lock()
+		return grant, d.taps.Verify(*tap)
 	}
 	if l.NoDevice {
 		return l.grant(), nil

@@ -35,6 +35,9 @@ func (d *Daemon) recover() error {
 			logFailure("removing a guest's record", d.opts.Store.Guests.Remove(record.Warm))
 		}
 	}
+	if err := d.recoverTaps(); err != nil {
+		return err
+	}
 	var adopted []*guest
 	for _, record := range guests {
 		adopted = append(adopted, d.adopt(record))

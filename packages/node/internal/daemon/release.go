@@ -75,6 +75,9 @@ func (d *Daemon) beginRelease(l *lease) error {
 
 // reclaim frees a releasing VF: when its VMM is gone, nothing holds it, and its settings are default.
 func (d *Daemon) reclaim(l *lease) {
+	if l.wantsTap() && !d.destroyTap(l) {
+		return
+	}
 	if !l.NoDevice && (!d.outliveVMM(l) || !d.scrub(l)) {
 		return
 	}
@@ -85,7 +88,7 @@ func (d *Daemon) reclaim(l *lease) {
 	d.announce()
 	slog.Info("released", "sandbox", l.SandboxID, "interface", l.IfName, "vf", l.VF.Address)
 	d.mu.Unlock()
-	if !l.NoDevice {
+	if !l.NoDevice || l.wantsTap() {
 		logFailure("listing the pods for the firewall", d.updateFirewall())
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/node/internal/process"
+	"fastiov/packages/node/internal/taps"
 )
 
 // Root is the folder of a real node's records.
@@ -26,6 +27,8 @@ type Lease struct {
 	// VF is a copy, so that the lease can end after its pool has.
 	VF   device.VF `json:"vf,omitzero"`
 	Pool string    `json:"pool,omitempty"`
+	// Tap is the device of a lease on a software network.
+	Tap *taps.Tap `json:"tap,omitempty"`
 	// Configured is set once the PF has the lease's settings.
 	Configured bool `json:"configured"`
 	Releasing  bool `json:"releasing"`
