@@ -86,6 +86,7 @@ type Pod struct {
 	ShimPID     int      `json:"shim_pid"`
 	VMMPID      int      `json:"vmm_pid"`
 	Devices     []string `json:"devices"`
+	Warm        bool     `json:"warm"`
 }
 
 // Timeline is an entry of `fastiovctl timeline --json`.

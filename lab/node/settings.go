@@ -29,6 +29,8 @@ type Settings struct {
 	Unconfined bool
 	// HugePages is the size of the guests' pool, or empty to leave it.
 	HugePages string
+	// Warm has the lines of the table [warm].
+	Warm string
 }
 
 // config returns the node's own configuration, with the settings in it.
@@ -43,6 +45,12 @@ func (n Node) config(settings Settings) ([]byte, error) {
 	}
 	if settings.HugePages != "" {
 		tables["memory"] = map[string]string{"huge_pages": settings.HugePages}
+	}
+	if warm := map[string]any{}; settings.Warm != "" {
+		if err := toml.Unmarshal([]byte(settings.Warm), &warm); err != nil {
+			return nil, err
+		}
+		tables["warm"] = warm
 	}
 	return toml.Marshal(tables)
 }

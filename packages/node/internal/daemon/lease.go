@@ -108,7 +108,7 @@ func (d *Daemon) Lease(ctx context.Context, in nodeapi.LeaseRequest) (nodeapi.De
 func (d *Daemon) claim(ctx context.Context, in nodeapi.LeaseRequest, allocated allocations) (*lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, d.opts.Config.Timeouts.Call)
 	defer cancel()
-	for {
+	for evicted := (*lease)(nil); ; {
 		if err := d.checkUnique(in); err != nil {
 			return nil, err
 		}
@@ -134,8 +134,12 @@ func (d *Daemon) claim(ctx context.Context, in nodeapi.LeaseRequest, allocated a
 			if d.mayClaim(in) && d.isReady(pooled) {
 				return l, d.takeOver(pooled, l)
 			}
-			if err := d.beginRelease(pooled); err != nil {
-				return nil, err
+			// Each wake-up would end one more.
+			if evicted == nil || d.leases[evicted.name] != evicted {
+				if err := d.beginRelease(pooled); err != nil {
+					return nil, err
+				}
+				evicted = pooled
 			}
 			lack = &shortage{err: rpc.Errorf(nodeapi.CodeExhausted, "a warm guest has VF %s", chosen.Address), passes: true}
 		}

@@ -9,20 +9,24 @@ import (
 	"time"
 )
 
-// headroom is for a burst that is larger than those that are remembered.
-const headroom = 1.25
+const (
+	// headroom is for a burst that is larger than those that are remembered.
+	headroom = 1.5
+	// forgotten is what a single use has faded to after keep.
+	forgotten = 1.0 / 8
+)
 
 // Forecast follows one kind of pod. Its times are on any one clock.
 type Forecast struct {
 	keep time.Duration
-	// uses[i] counts the pods at depth i+1, as of last. Each count halves in keep.
+	// uses[i] counts the pods at depth i+1, as of last.
 	uses []float64
 	last time.Duration
 	// taken is how many guests were not replaced yet, as of last.
 	taken float64
 }
 
-// New remembers a single use for keep, and each doubling of the uses for as long again. It looks no deeper than most.
+// New remembers a single use for keep, and eight for twice as long. It looks no deeper than most.
 func New(keep time.Duration, most int) *Forecast {
 	return &Forecast{keep: keep, uses: make([]float64, most)}
 }
@@ -44,7 +48,7 @@ func (f *Forecast) Last() time.Duration { return f.last }
 func (f *Forecast) Want(now time.Duration) int {
 	fade := f.fade(now)
 	for depth := len(f.uses); depth > 0; depth-- {
-		if f.uses[depth-1]*fade > 0.5 {
+		if f.uses[depth-1]*fade > forgotten {
 			return min(int(math.Ceil(headroom*float64(depth))), len(f.uses))
 		}
 	}
@@ -52,5 +56,5 @@ func (f *Forecast) Want(now time.Duration) int {
 }
 
 func (f *Forecast) fade(now time.Duration) float64 {
-	return math.Exp2(-float64(now-f.last) / float64(f.keep))
+	return math.Pow(forgotten, float64(now-f.last)/float64(f.keep))
 }
