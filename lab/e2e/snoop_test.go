@@ -12,7 +12,7 @@ import (
 )
 
 // snoop fills the pool with the marker, and returns samples of pages that the next guest has never touched, as a route reads them.
-func snoop(t *testing.T, route string) string {
+func snoop(t *testing.T, route string, pod object) string {
 	sh(t, "labtool mark %s", marker)
 	folder, wire, to := sh(t, "mktemp -d"), labFrames(t), "/out/samples"
 	defer sh(t, "rm -r %s", folder)
@@ -21,7 +21,7 @@ func snoop(t *testing.T, route string) string {
 	}
 	script := fmt.Sprintf("insmod /modules/snoop.ko route=%s to=%s && cat /sys/module/snoop/parameters/samples && sync", route, to)
 	volumes := object{"mounts": []object{guestModules, {"host_path": folder, "container_path": "/out"}}}
-	count, err := strconv.Atoi(outputOf(t, runPod(t, privileged).run(t, script, privileged, volumes)))
+	count, err := strconv.Atoi(outputOf(t, runPod(t, pod).run(t, script, pod, volumes)))
 	must(t, err)
 	var samples string
 	if route == "vf" {
@@ -33,7 +33,6 @@ func snoop(t *testing.T, route string) string {
 		t.Fatalf("%d samples came to %d bytes", count, len(samples))
 	}
 	must(t, host.RemovePods(bounded(t)))
-	must(t, host.WaitIdle(bounded(t)))
 	return samples
 }
 
@@ -44,7 +43,9 @@ func TestNoRouteShowsAHostileGuestTheMarkerInPagesThatItNeverTouched(t *testing.
 	}{{"its CPU", "cpu", false}, {"virtiofsd", "virtiofsd", false}, {"its VF", "vf", false}, {"its VF with a whole map", "vf", true}} {
 		t.Run(c.name, func(t *testing.T) {
 			expectNoLeak(t, node.Settings{HugePages: poolOfOne.HugePages, WholeMap: c.wholeMap}, func(t *testing.T) bool {
-				return strings.Contains(snoop(t, c.route), marker)
+				samples := snoop(t, c.route, privileged)
+				must(t, host.WaitIdle(bounded(t)))
+				return strings.Contains(samples, marker)
 			})
 		})
 	}

@@ -27,6 +27,10 @@ func cgroupOf(victim, sandboxID string) (cgroup, program string, known bool) {
 func processesOf(victim, sandboxID string) (pids []int) {
 	cgroup, program, _ := cgroupOf(victim, sandboxID)
 	members, _ := os.ReadFile(filepath.Join("/sys/fs/cgroup", cgroup, "cgroup.procs"))
+	if victim == "shim" {
+		warm, _ := os.ReadFile("/sys/fs/cgroup/system.slice/fastiov-warm.service/cgroup.procs")
+		members = append(members, warm...)
+	}
 	for member := range strings.FieldsSeq(string(members)) {
 		name, _ := os.ReadFile("/proc/" + member + "/comm")
 		bundle, _ := os.Readlink("/proc/" + member + "/cwd")
