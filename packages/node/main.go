@@ -21,6 +21,7 @@ import (
 	"fastiov/packages/internal/pcidp"
 	"fastiov/packages/internal/template"
 	"fastiov/packages/internal/timeline"
+	"fastiov/packages/internal/tuned"
 	"fastiov/packages/internal/vmm"
 	"fastiov/packages/node/internal/daemon"
 	"fastiov/packages/node/internal/deviceplugin"
@@ -106,7 +107,7 @@ func serve(ctx context.Context, node prepare.Node) error {
 	}
 	options := daemon.Options{
 		Config: node.Config, Host: node.Host, Store: node.Store, Firewall: &firewall.Pods{}, EndGuest: endGuest,
-		Timelines: timeline.Folder, WarmFolder: handover.WarmFolder, KataFolder: kata.Folder, CPUs: runtime.NumCPU(),
+		Timelines: timeline.Folder, WarmFolder: handover.WarmFolder, KataFolder: kata.Folder, CPUs: runtime.NumCPU(), Tuned: tuned.Local,
 	}
 	inCluster := node.Config.Host.Kubernetes.On()
 	if inCluster {

@@ -28,8 +28,7 @@ type Config struct {
 	HugePages Share
 	Guest     Guest
 	Warm      Warm
-	// ConcurrentStarts is 0 for a limit that suits the machine.
-	ConcurrentStarts int
+	Admission Admission
 	// With no Pools, each SR-IOV PF gets one with all its VFs.
 	Pools            []Pool
 	SoftwareNetworks []SoftwareNetwork
@@ -127,9 +126,7 @@ core_scheduling = %t
 		c.FastPath.AsyncDriver, c.FastPath.IdleReset, c.FastPath.GuestTemplates, c.FastPath.LongTurns,
 		c.Timeouts.Start, c.Timeouts.Call, c.Timeouts.Hang, c.HugePages,
 		spelling.FormatSize(c.Guest.DefaultMemory), c.Guest.DefaultVCPUs, spelling.FormatSize(c.Guest.MemoryAllowance), c.Guest.CoreScheduling)
-	if c.ConcurrentStarts > 0 {
-		text += fmt.Sprintf("\n[admission]\nconcurrent_starts = %d\n", c.ConcurrentStarts)
-	}
+	text += c.Admission.String()
 	text += c.Warm.String()
 	for _, pool := range c.Pools {
 		text += fmt.Sprintf("\n[[pool]]\nname = %q\npf = %q\n", pool.Name, pool.PF)

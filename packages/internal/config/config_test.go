@@ -49,7 +49,12 @@ spare_link = true
 keep = "1 hour"
 
 [admission]
+limits = "None"
 concurrent_starts = 12
+concurrent_cni = 2
+concurrent_vmm = 3
+concurrent_setup = 4
+concurrent_create = 5
 
 [[pool]]
 name = "front"
@@ -141,13 +146,13 @@ host = "http://lab"
 const aKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA laptop"
 
 var everySetting = Config{
-	Warm:             Warm{Memory: 96 << 20, MaxMemory: 2 << 30, MaxVCPUs: 2, SpareLink: true, Keep: time.Hour},
-	FastPath:         nodeapi.FastPath{DecoupledZeroing: true},
-	Timeouts:         Timeouts{10 * time.Minute, 90 * time.Second, 0},
-	HugePages:        Share{Percent: 62.5},
-	Guest:            Guest{1 << 30, 2, 32 << 20, false},
-	ConcurrentStarts: 12,
-	Pools:            []Pool{{"front", "enp1s0f0", 4, "example.com/front"}, {"0000:3b:00.1", "0000:3b:00.1", 0, ""}},
+	Warm:      Warm{Memory: 96 << 20, MaxMemory: 2 << 30, MaxVCPUs: 2, SpareLink: true, Keep: time.Hour},
+	FastPath:  nodeapi.FastPath{DecoupledZeroing: true},
+	Timeouts:  Timeouts{10 * time.Minute, 90 * time.Second, 0},
+	HugePages: Share{Percent: 62.5},
+	Guest:     Guest{1 << 30, 2, 32 << 20, false},
+	Admission: Admission{Own: nodeapi.Limits{Starts: 12, CNI: 2, VMM: 3, Setup: 4, Create: 5}, Rest: nodeapi.LimitsNone},
+	Pools:     []Pool{{"front", "enp1s0f0", 4, "example.com/front"}, {"0000:3b:00.1", "0000:3b:00.1", 0, ""}},
 	Host: Host{
 		Node: Identity{"node1.example.com", "https://me:hunter2@config.example.com/nodes/1.toml?rack=4"},
 		Management: Management{

@@ -55,7 +55,7 @@ func tables(c *Config, pool *Pool, registry *Registry) []table {
 			sizeKey("memory_allowance", &c.Guest.MemoryAllowance, 0),
 			switchKey("core_scheduling", &c.Guest.CoreScheduling),
 		}},
-		{"admission", []key{countKey("concurrent_starts", &c.ConcurrentStarts, 65535)}},
+		{"admission", admissionKeys(&c.Admission)},
 		warmTable(&c.Warm),
 		{poolTable, poolKeys(pool)},
 	}, hostTables(&c.Host, registry)...)

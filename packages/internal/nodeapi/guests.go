@@ -56,6 +56,8 @@ type Grant struct {
 	Warm bool `json:"warm,omitempty"`
 	// Taps are the devices on software networks.
 	Taps []Device `json:"taps,omitempty"`
+	// Stages lists those that the shim must ask to enter.
+	Stages []Stage `json:"stages,omitempty"`
 	// CoreScheduling keeps all else off the cores that the guest runs on.
 	CoreScheduling bool `json:"core_scheduling"`
 	// StartTimeout bounds the guest's boot, and its network's start. CallTimeout bounds any other call.

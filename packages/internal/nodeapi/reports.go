@@ -27,12 +27,13 @@ const (
 
 // Node is the daemon's view of the node.
 type Node struct {
-	VFs      []VF     `json:"vfs"`
-	Pods     []Pod    `json:"pods"`
-	Memory   Memory   `json:"memory"`
-	Starts   Starts   `json:"starts"`
-	FastPath FastPath `json:"fast_path"`
-	Warm     WarmPool `json:"warm"`
+	VFs      []VF          `json:"vfs"`
+	Pods     []Pod         `json:"pods"`
+	Memory   Memory        `json:"memory"`
+	Starts   Starts        `json:"starts"`
+	FastPath FastPath      `json:"fast_path"`
+	Warm     WarmPool      `json:"warm"`
+	Limits   LimitsInForce `json:"limits"`
 	// Sandboxes lists all that have a guest or an attachment.
 	Sandboxes []string `json:"sandboxes"`
 	// PoolProblems and MemoryProblems say where the node has less than its configuration asks for.

@@ -52,6 +52,7 @@ type Pod struct {
 	pinning   pinning
 	// template is what the guest is a copy of, or nil if it booted.
 	template *template.Template
+	clock    startClock
 	// life ends with the first failure, or with Stop. Its cause is what every later call reports.
 	life context.Context
 	end  context.CancelCauseFunc
@@ -162,6 +163,11 @@ func release(ctx context.Context, id, bundle string, group *vmm.Group) error {
 // bound returns a context that also ends with the pod, and after a timeout. It sets no deadline,
 // since a socket could report that before the context had its cause.
 func (p *Pod) bound(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel, _ := p.boundByTimer(parent, timeout)
+	return ctx, cancel
+}
+
+func (p *Pod) boundByTimer(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc, *time.Timer) {
 	ctx, cancel := context.WithCancelCause(parent)
 	unlink := context.AfterFunc(p.life, func() { cancel(p.Cause()) })
 	timer := time.AfterFunc(timeout, func() { cancel(fmt.Errorf("%w within %s", errSilence, timeout)) })
@@ -169,5 +175,5 @@ func (p *Pod) bound(parent context.Context, timeout time.Duration) (context.Cont
 		unlink()
 		timer.Stop()
 		cancel(nil)
-	}
+	}, timer
 }

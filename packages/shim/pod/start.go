@@ -46,21 +46,25 @@ func Start(ctx context.Context, id, bundle string, config *podconfig.Config, war
 	if p.grant.Debug {
 		slog.SetLogLoggerLevel(slog.LevelDebug)
 	}
-	admitted := time.Now()
 	p.Group = &vmm.Group{Path: groupPath, NUMANode: p.grant.NUMANode}
-	begin := p.boot
+	first, begin := nodeapi.StageVMM, p.boot
 	if p.grant.Warm {
 		warm.giveTo(p)
-		begin = p.claim
+		first, begin = nodeapi.StageSetup, p.claim
 	} else {
 		p.takeLongTurns()
 	}
 
 	p.background.Add(1)
 	go p.takeApart()
-	bootCtx, cancel := p.bound(ctx, p.grant.StartTimeout)
+	bootCtx, cancel := p.boundStart(ctx)
 	defer cancel()
-	err = begin(bootCtx, config)
+	if err = p.enterStage(bootCtx, nodeapi.Dial, first); err == nil {
+		err = begin(bootCtx, config)
+	}
+	if err == nil {
+		err = p.enterStage(bootCtx, nodeapi.Dial, nodeapi.StageCreate)
+	}
 	if err != nil {
 		p.end(err)
 	}
@@ -70,7 +74,7 @@ func Start(ctx context.Context, id, bundle string, config *podconfig.Config, war
 		return nil, err
 	}
 	go func() {
-		p.endTurn(admitted)
+		p.endTurn(p.clock.began)
 		p.forwardPorts()
 	}()
 	if p.warm == nil {
@@ -188,6 +192,9 @@ func (p *Pod) boot(ctx context.Context, config *podconfig.Config) (err error) {
 		})
 	}
 	if err := p.bootMachine(ctx); err != nil {
+		return err
+	}
+	if err := p.enterStage(ctx, nodeapi.Dial, nodeapi.StageSetup); err != nil {
 		return err
 	}
 

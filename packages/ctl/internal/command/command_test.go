@@ -107,7 +107,7 @@ func (r *rig) expect(line string, wantStatus int, words ...string) {
 func TestTheJSONHasItsDocumentedShape(t *testing.T) {
 	r := newRig(t)
 	r.expect("status --json", 0, `{"version":"1.2","vfs":{"total":2,"free":1,"leased":0,"in_use":1,"releasing":0,"quarantined":0,"warm":0},`+
-		`"memory":{"total_bytes":1073741824,"free_bytes":2,"known_zero_bytes":1},"pods":1,"starts":{"limit":0,"running":0,"queued":0},"warm":{"ready":0,"booting":0,"wanted":0,"memory_bytes":0,"hits":0,"misses":0,"problem":""},"fast_path":{"skip_image_map":false,`)
+		`"memory":{"total_bytes":1073741824,"free_bytes":2,"known_zero_bytes":1},"pods":1,"starts":{"limit":0,"running":0,"queued":0},"warm":{"ready":0,"booting":0,"wanted":0,"memory_bytes":0,"hits":0,"misses":0,"problem":""},"limits":{"starts":0,"cni":0,"vmm":0,"setup":0,"create":0,"source":"","problem":""},"fast_path":{"skip_image_map":false,`)
 	r.expect("vfs --json", 0, `[{"address":"0000:01:10.0","state":"in use","pool":"eth1","pf":"0000:01:00.0","numa_node":0,`+
 		`"sandbox_id":"db12","mac":"02:00:00:00:00:01","vlan":7,"reason":""},`)
 	r.expect("pods --json", 0, `[{"sandbox_id":"db12","name":"web","namespace":"shop","memory_bytes":0,"vcpus":0,"numa_node":0,`+

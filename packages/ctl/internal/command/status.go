@@ -13,16 +13,17 @@ import (
 )
 
 type status struct {
-	Version    string           `json:"version"`
-	VFs        vfCounts         `json:"vfs"`
-	Memory     nodeapi.Memory   `json:"memory"`
-	Pods       int              `json:"pods"`
-	Starts     nodeapi.Starts   `json:"starts"`
-	Warm       nodeapi.WarmPool `json:"warm"`
-	FastPath   nodeapi.FastPath `json:"fast_path"`
-	Diskless   bool             `json:"diskless"`
-	SecureBoot bool             `json:"secure_boot"`
-	Encrypted  bool             `json:"encrypted"`
+	Version    string                `json:"version"`
+	VFs        vfCounts              `json:"vfs"`
+	Memory     nodeapi.Memory        `json:"memory"`
+	Pods       int                   `json:"pods"`
+	Starts     nodeapi.Starts        `json:"starts"`
+	Warm       nodeapi.WarmPool      `json:"warm"`
+	Limits     nodeapi.LimitsInForce `json:"limits"`
+	FastPath   nodeapi.FastPath      `json:"fast_path"`
+	Diskless   bool                  `json:"diskless"`
+	SecureBoot bool                  `json:"secure_boot"`
+	Encrypted  bool                  `json:"encrypted"`
 }
 
 type vfCounts struct {
@@ -48,7 +49,7 @@ func (n Node) statusCommand() *cobra.Command {
 				in[vf.State]++
 			}
 			s := status{
-				Version: n.version(), Memory: node.Memory, Pods: len(node.Pods), Starts: node.Starts, Warm: node.Warm, FastPath: node.FastPath,
+				Version: n.version(), Memory: node.Memory, Pods: len(node.Pods), Starts: node.Starts, Limits: node.Limits, Warm: node.Warm, FastPath: node.FastPath,
 				Diskless: install.Diskless(n.System.Root), SecureBoot: secureboot.Firmware{Root: n.System.Root}.On(), Encrypted: n.encryption().On(),
 				VFs: vfCounts{
 					Total: len(node.VFs), Free: in[nodeapi.Free], Leased: in[nodeapi.Leased], InUse: in[nodeapi.InUse],
@@ -66,6 +67,7 @@ func (s status) text() string {
 		{"version", s.Version},
 		{"pods", strconv.Itoa(s.Pods)},
 		{"starts", fmt.Sprintf("%d under way, of at most %d; %d queued", s.Starts.Running, s.Starts.Limit, s.Starts.Queued)},
+		{"limits", s.Limits.Summary()},
 		{"VFs", fmt.Sprintf("%d free of %d; %d leased, %d in use, %d releasing, %d quarantined",
 			s.VFs.Free, s.VFs.Total, s.VFs.Leased, s.VFs.InUse, s.VFs.Releasing, s.VFs.Quarantined)},
 		{"memory", fmt.Sprintf("%s free of %s; %s known zero", size(s.Memory.FreeBytes), size(s.Memory.TotalBytes), size(s.Memory.KnownZeroBytes))},

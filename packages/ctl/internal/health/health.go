@@ -68,7 +68,7 @@ func (e Evidence) Checks() []Check {
 	if e.DaemonErr != nil {
 		return checks
 	}
-	return append(append(checks, e.networks()...), e.excuse(e.pools()), e.vfs(), e.hugePages(), e.templates(), e.warm(), e.firewall())
+	return append(append(checks, e.networks()...), e.excuse(e.pools()), e.vfs(), e.hugePages(), e.templates(), e.limits(), e.warm(), e.firewall())
 }
 
 func verdict(name, good string, err error) Check {

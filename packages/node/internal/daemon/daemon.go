@@ -13,6 +13,7 @@ import (
 	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
+	"fastiov/packages/internal/tuned"
 	"fastiov/packages/node/internal/queue"
 	"fastiov/packages/node/internal/state"
 	"fastiov/packages/node/internal/taps"
@@ -45,6 +46,8 @@ type Options struct {
 	Timelines string
 	// WarmFolder has the sockets of warm shims, and a link to its shim's for each sandbox that has claimed one.
 	WarmFolder string
+	// Tuned has the limits on starts, if it exists.
+	Tuned tuned.File
 	// KataFolder holds Kata's configuration, if it exists.
 	KataFolder string
 	// Allocations maps each VF that kubelet has given out to its pod's NAMESPACE/NAME. It is nil outside a cluster.
@@ -77,6 +80,7 @@ type Daemon struct {
 	guests     map[string]*guest
 	quarantine map[string]string
 	stages     stageTimes
+	limits     limits
 	warm       warmPool
 	// firewallProblem is from its last update.
 	firewallProblem string
@@ -89,7 +93,7 @@ func New(opts Options) (*Daemon, error) {
 	}
 	d := &Daemon{
 		opts:    opts,
-		starts:  newQueue(opts),
+		starts:  queue.New(nodeapi.Limits{}, opts.Config.Timeouts.Start),
 		changed: make(chan struct{}),
 		reader:  opts.Store.InventoryReader(),
 		inventory: state.Inventory{
@@ -100,6 +104,7 @@ func New(opts Options) (*Daemon, error) {
 		stages: newStageTimes(),
 		warm:   newWarmPool(opts),
 	}
+	d.LoadLimits()
 	d.life, d.end = context.WithCancel(context.Background())
 	if err := d.recover(); err != nil {
 		d.Close()
@@ -123,6 +128,7 @@ func (d *Daemon) Server() rpc.Server {
 	s := rpc.Server{}
 	nodeapi.AwaitTurn.Handle(s, noReply(d.AwaitTurn))
 	nodeapi.EndTurn.Handle(s, noReply(d.EndTurn))
+	d.handleLimits(s)
 	nodeapi.Lease.Handle(s, d.Lease)
 	nodeapi.FindUplink.Handle(s, d.FindUplink)
 	nodeapi.Locate.Handle(s, d.Locate)

@@ -20,7 +20,7 @@ func (d *Daemon) Describe() nodeapi.Node {
 		PoolProblems: d.inventory.PoolProblems, MemoryProblems: d.inventory.MemoryProblems,
 		PoolsWait: d.inventory.PoolsWait, MemoryWaits: d.inventory.MemoryWaits, FirewallProblem: d.firewallProblem,
 	}
-	node.Starts.Limit = d.starts.Limit()
+	node.Starts.Limit, node.Limits = d.starts.Limit(), d.limits.inForce
 	node.Starts.Running, node.Starts.Queued = d.starts.Counts()
 	node.Warm = d.describeWarm()
 	accounts := d.room()

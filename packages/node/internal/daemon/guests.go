@@ -48,7 +48,9 @@ func (d *Daemon) Admit(ctx context.Context, in nodeapi.AdmitRequest) (nodeapi.Gr
 	} else {
 		grant, err = d.admitOrWait(ctx, in, shim, settings)
 	}
-	if err != nil && rpc.Code(err) != nodeapi.CodeUnfit {
+	if err == nil {
+		grant.Stages = d.starts.LeaveFirst(in.SandboxID)
+	} else if rpc.Code(err) != nodeapi.CodeUnfit {
 		slog.Warn("admission refused", "sandbox", in.SandboxID, "error", err)
 		// With no lease, no DEL would end its turn.
 		if d.guests[in.SandboxID] == nil {

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -11,12 +10,6 @@ import (
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/node/internal/queue"
 )
-
-// By default one pod starts for each CPU. A start has several processes, which fill each other's waits.
-// More starts only evict each other from the caches, and make the whole burst longer.
-func newQueue(opts Options) *queue.Queue {
-	return queue.New(cmp.Or(opts.Config.ConcurrentStarts, opts.CPUs), opts.Config.Timeouts.Start)
-}
 
 // AwaitTurn implements nodeapi.AwaitTurn.
 func (d *Daemon) AwaitTurn(ctx context.Context, in nodeapi.TurnRequest) error {
@@ -35,13 +28,12 @@ func (d *Daemon) AwaitTurn(ctx context.Context, in nodeapi.TurnRequest) error {
 
 // mustQueue is false for a sandbox's further interfaces, and for one that would wait only to be refused.
 func (d *Daemon) mustQueue(in nodeapi.LeaseRequest) (bool, error) {
-	running, _ := d.starts.Counts()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(d.leasesOf(in.SandboxID)) > 0 {
 		return false, nil
 	}
-	if running < d.starts.Limit() || in.NoDevice {
+	if d.starts.HasRoom() || in.NoDevice || mayFallBack(in) {
 		return true, nil
 	}
 	d.refresh()

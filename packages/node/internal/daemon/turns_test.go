@@ -7,7 +7,7 @@ import (
 	"fastiov/packages/internal/nodeapi"
 )
 
-func oneAtATime(opts *Options) { opts.Config.ConcurrentStarts = 1 }
+func oneAtATime(opts *Options) { opts.Config.Admission.Own.Starts = 1 }
 
 func (r *rig) awaitTurn(sandbox string) error {
 	ctx, cancel := context.WithTimeout(r.t.Context(), patience)

@@ -1,81 +1,124 @@
-// Package queue lets a few pods start at a time, in the order in which they came.
+// Package queue lets a few pods start at a time, and fewer be in each stage of a start, in the order in which they came.
 package queue
 
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
+
+	"fastiov/packages/internal/nodeapi"
 )
 
 // ErrClosed is the answer to all who wait, and all who come, once the queue is closed.
 var ErrClosed = errors.New("the queue is closed")
 
 // Queue hands out turns. A start that is stuck must not hold up the others, so a turn can lapse.
+// A pod leaves one stage before it waits for the next, so no two can wait for each other.
 type Queue struct {
-	limit   int
 	longest time.Duration
 	closed  chan struct{}
 
-	mu sync.Mutex
-	// turns has the oldest first.
-	turns []turn
-	// overtaken is how many of the oldest turns have made room for another. It stays within the limit,
-	// or a node that is merely slow would take on ever more starts, until they all timed out.
-	overtaken int
-	waiting   []*waiter
-	// stall runs while some wait, and one more may overtake.
-	stall *time.Timer
+	mu    sync.Mutex
+	gates map[nodeapi.Stage]*gate
+	// turns has all that are inside the gate of the whole.
+	turns map[string]*turn
 }
 
 type turn struct {
 	id    string
-	lapse *time.Timer
+	since time.Duration
+	// stage is the one that it is in or, with a waiter, waits for. It is empty between two.
+	stage  nodeapi.Stage
+	waiter *waiter
+	// lapse stands still during a wait, with so much left.
+	lapse    *time.Timer
+	left     time.Duration
+	lapsesAt time.Time
 }
 
-type waiter struct {
-	id      string
-	since   time.Duration
-	granted chan struct{}
-}
-
-// New returns a queue with so many turns at once. A turn lapses after longest.
-// Each time that the queue has stood still for a tenth of that, one more goes, up to twice the limit.
-func New(limit int, longest time.Duration) *Queue {
-	return &Queue{limit: limit, longest: longest, closed: make(chan struct{})}
-}
-
-// Wait returns once id has a turn. Of those who wait, the one with the earliest since is next.
-func (q *Queue) Wait(ctx context.Context, id string, since time.Duration) error {
-	w := &waiter{id, since, make(chan struct{})}
-	q.mu.Lock()
-	place := len(q.waiting)
-	for place > 0 && q.waiting[place-1].since > since {
-		place--
+// New returns a queue with these limits. A turn lapses after longest, its waits aside.
+// Each time that the queue or a stage has stood still for a tenth of that, one more goes, up to twice the limit.
+func New(limits nodeapi.Limits, longest time.Duration) *Queue {
+	q := &Queue{longest: longest, closed: make(chan struct{}), gates: map[nodeapi.Stage]*gate{}, turns: map[string]*turn{}}
+	for _, stage := range nodeapi.Stages {
+		q.gates[stage] = &gate{mu: &q.mu, patience: longest / 10}
 	}
-	q.waiting = slices.Insert(q.waiting, place, w)
-	q.advance()
-	q.mu.Unlock()
+	q.SetLimits(limits)
+	return q
+}
 
-	var err error
-	select {
-	case <-w.granted:
-		return nil
-	case <-q.closed:
-		err = ErrClosed
-	case <-ctx.Done():
-		err = context.Cause(ctx)
-	}
+// SetLimits takes no turn and no stage from one who has it.
+func (q *Queue) SetLimits(limits nodeapi.Limits) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if place := slices.Index(q.waiting, w); place >= 0 {
-		q.waiting = slices.Delete(q.waiting, place, place+1)
-		q.advance()
-	} else {
-		q.end(id)
+	for _, stage := range nodeapi.Stages {
+		q.gates[stage].limit = *limits.Of(stage)
+		q.gates[stage].advance()
+	}
+}
+
+// Wait returns once id has a turn, and is in the first stage. Of those who wait, the one with the earliest since is next.
+func (q *Queue) Wait(ctx context.Context, id string, since time.Duration) error {
+	admitted := make(chan struct{})
+	w := &waiter{id, since, func() {
+		if q.turns[id] != nil {
+			close(admitted)
+			return
+		}
+		q.turns[id] = &turn{id: id, since: since, left: q.longest}
+		q.enter(q.turns[id], nodeapi.StageCNI, admitted)
+	}}
+	q.mu.Lock()
+	q.gates[nodeapi.StageWhole].join(w)
+	q.mu.Unlock()
+
+	err := q.await(ctx, admitted)
+	if err != nil {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if !q.gates[nodeapi.StageWhole].withdraw(w) {
+			q.end(id)
+		}
 	}
 	return err
+}
+
+// Enter returns once id is in a later stage, and at once if it has no turn. A failure ends the turn.
+func (q *Queue) Enter(ctx context.Context, id string, stage nodeapi.Stage) error {
+	admitted := make(chan struct{})
+	q.mu.Lock()
+	t := q.turns[id]
+	if t != nil {
+		q.enter(t, stage, admitted)
+	}
+	q.mu.Unlock()
+	if t == nil {
+		return nil
+	}
+	err := q.await(ctx, admitted)
+	if err != nil {
+		q.End(id)
+	}
+	return err
+}
+
+// LeaveFirst takes id out of the first stage. It returns the later ones that it must Enter: those with a limit, and those that end one.
+func (q *Queue) LeaveFirst(id string) (stages []nodeapi.Stage) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if t := q.turns[id]; t != nil && t.stage == nodeapi.StageCNI {
+		q.leaveStage(t)
+	}
+	afterLimit := false
+	for _, stage := range nodeapi.Stages[2:] {
+		limited := q.gates[stage].limit > 0
+		if limited || afterLimit {
+			stages = append(stages, stage)
+		}
+		afterLimit = limited
+	}
+	return stages
 }
 
 // End ends the turn of id, if it has one.
@@ -88,70 +131,78 @@ func (q *Queue) End(id string) {
 // Close sends away all who wait. Call it once.
 func (q *Queue) Close() { close(q.closed) }
 
-// Counts returns how many have a turn and are not overtaken, and how many wait for one.
+// Closed is closed by Close.
+func (q *Queue) Closed() <-chan struct{} { return q.closed }
+
+// Counts returns how many have begun their start and are not overtaken, and how many wait to begin.
 func (q *Queue) Counts() (running, waiting int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.running(), len(q.waiting)
+	whole := q.gates[nodeapi.StageWhole]
+	for _, id := range whole.inside[whole.overtaken:] {
+		if t := q.turns[id]; t.stage != nodeapi.StageCNI || t.waiter == nil {
+			running++
+		}
+	}
+	return running, len(whole.waiting) + len(q.gates[nodeapi.StageCNI].waiting)
+}
+
+// HasRoom says whether one who came now would begin at once.
+func (q *Queue) HasRoom() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.gates[nodeapi.StageWhole].hasRoom() && q.gates[nodeapi.StageCNI].hasRoom()
 }
 
 // Limit returns how many may have a turn at once.
-func (q *Queue) Limit() int { return q.limit }
+func (q *Queue) Limit() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.gates[nodeapi.StageWhole].limit
+}
 
-func (q *Queue) running() int { return len(q.turns) - q.overtaken }
+func (q *Queue) await(ctx context.Context, admitted <-chan struct{}) error {
+	select {
+	case <-admitted:
+		return nil
+	case <-q.closed:
+		return ErrClosed
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
 
-func (q *Queue) turnOf(id string) int {
-	return slices.IndexFunc(q.turns, func(t turn) bool { return t.id == id })
+// enter needs mu held, as do all below.
+func (q *Queue) enter(t *turn, stage nodeapi.Stage, admitted chan struct{}) {
+	q.leaveStage(t)
+	if t.lapse != nil {
+		t.lapse.Stop()
+		t.left = time.Until(t.lapsesAt)
+	}
+	t.stage, t.waiter = stage, &waiter{t.id, t.since, func() {
+		t.waiter, t.lapsesAt = nil, time.Now().Add(t.left)
+		t.lapse = time.AfterFunc(t.left, func() { q.End(t.id) })
+		close(admitted)
+	}}
+	q.gates[stage].join(t.waiter)
+}
+
+// leaveStage lets a call that still waits for the stage return.
+func (q *Queue) leaveStage(t *turn) {
+	if w := t.waiter; w != nil {
+		q.gates[t.stage].withdraw(w)
+		w.admit()
+	} else if t.stage != "" {
+		q.gates[t.stage].leave(t.id)
+	}
+	t.stage = ""
 }
 
 func (q *Queue) end(id string) {
-	if i := q.turnOf(id); i >= 0 {
-		q.turns[i].lapse.Stop()
-		q.turns = slices.Delete(q.turns, i, i+1)
-		if i < q.overtaken {
-			q.overtaken--
-		}
-		q.stopStall()
-		q.advance()
-	}
-}
-
-func (q *Queue) advance() {
-	q.waiting = slices.DeleteFunc(q.waiting, func(w *waiter) bool {
-		if q.turnOf(w.id) < 0 {
-			if q.running() >= q.limit {
-				return false
-			}
-			q.turns = append(q.turns, turn{w.id, time.AfterFunc(q.longest, func() { q.End(w.id) })})
-		}
-		close(w.granted)
-		return true
-	})
-	if len(q.waiting) == 0 {
-		q.stopStall()
-	} else if q.stall == nil && q.overtaken < q.limit {
-		q.startStall()
-	}
-}
-
-func (q *Queue) startStall() {
-	var stall *time.Timer
-	stall = time.AfterFunc(q.longest/10, func() {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		// The queue may have moved while this waited for the lock.
-		if q.stall == stall {
-			q.stall = nil
-			q.overtaken++
-			q.advance()
-		}
-	})
-	q.stall = stall
-}
-
-func (q *Queue) stopStall() {
-	if q.stall != nil {
-		q.stall.Stop()
-		q.stall = nil
+	if t := q.turns[id]; t != nil {
+		q.leaveStage(t)
+		t.lapse.Stop()
+		delete(q.turns, id)
+		q.gates[nodeapi.StageWhole].leave(id)
 	}
 }

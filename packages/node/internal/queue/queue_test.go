@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"fastiov/packages/internal/nodeapi"
 )
 
 // line is a queue, and what became of those who joined it.
@@ -17,13 +19,21 @@ type line struct {
 }
 
 func inLine(t *testing.T, limit int, story func(line)) {
-	synctest.Test(t, func(t *testing.T) { story(line{New(limit, time.Minute), t, make(chan string, 100)}) })
+	inStages(t, nodeapi.Limits{Starts: limit}, story)
+}
+
+func inStages(t *testing.T, limits nodeapi.Limits, story func(line)) {
+	synctest.Test(t, func(t *testing.T) { story(line{New(limits, time.Minute), t, make(chan string, 100)}) })
 }
 
 func (l line) join(id string, since time.Duration) (cancel func()) {
+	return l.ask(id, func(ctx context.Context) error { return l.Wait(ctx, id, since) })
+}
+
+func (l line) ask(id string, wait func(context.Context) error) (cancel func()) {
 	ctx, cancel := context.WithCancel(l.t.Context())
 	go func() {
-		if err := l.Wait(ctx, id, since); errors.Is(err, ErrClosed) {
+		if err := wait(ctx); errors.Is(err, ErrClosed) {
 			id += " sent away"
 		} else if err != nil {
 			id += " left"
