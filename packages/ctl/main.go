@@ -12,6 +12,7 @@ import (
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/template"
 	"fastiov/packages/internal/timeline"
+	"fastiov/packages/internal/tuned"
 )
 
 func main() {
@@ -19,7 +20,7 @@ func main() {
 		wipe.Finish()
 	}
 	node := command.Node{
-		Dial: nodeapi.Dial, Host: device.Local(), Timeline: timeline.Of, Templates: template.Local(),
+		Dial: nodeapi.Dial, Host: device.Local(), Timeline: timeline.Of, Templates: template.Local(), Tuned: tuned.Local,
 		ConfigPath: config.Path, LastGoodPath: config.LastGoodPath, OSRelease: "/etc/os-release",
 		System: services.Local(), Output: services.Output, Credentials: os.Getenv("CREDENTIALS_DIRECTORY"), Stdin: os.Stdin,
 		SSHConnection: os.Getenv("SSH_CONNECTION"),

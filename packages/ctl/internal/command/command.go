@@ -22,6 +22,7 @@ import (
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/template"
 	"fastiov/packages/internal/timeline"
+	"fastiov/packages/internal/tuned"
 )
 
 // Node is where the commands find the node.
@@ -29,6 +30,7 @@ type Node struct {
 	Dial                                rpc.Dialer
 	Host                                device.Host
 	Templates                           template.Store
+	Tuned                               tuned.File
 	Timeline                            func(sandboxID string) timeline.Record
 	ConfigPath, LastGoodPath, OSRelease string
 	System                              services.System
@@ -54,7 +56,7 @@ func (n Node) Run(args []string, stdout, stderr io.Writer) int {
 	root.AddCommand(n.statusCommand(), n.checkCommand(), n.vfsCommand(), n.networksCommand(), n.podsCommand(), n.timelineCommand())
 	root.AddCommand(n.configCommand(), n.updateCommand(), n.rollbackCommand(), n.installCommand(), n.consoleCommand())
 	root.AddCommand(n.metricsCommand(), n.bundleCommand(), n.wipeCommand(), n.selftestCommand(), n.encryptionCommand(), echoCommand())
-	root.AddCommand(n.envCommand(), n.execCommand(), n.usageCommand(), n.kubernetesCommand(), n.mergeKataCommand())
+	root.AddCommand(n.envCommand(), n.execCommand(), n.usageCommand(), n.kubernetesCommand(), n.mergeKataCommand(), n.tuneCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -2,7 +2,6 @@ package command
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
 	"os/signal"
@@ -21,8 +20,8 @@ func (n Node) selftestCommand() *cobra.Command {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
 			c := n.inForce()
-			if c.Host.Kubernetes.On() && n.System.Run(ctx, "systemctl", "is-active", "--quiet", "kubelet") == nil {
-				return errors.New("kubelet would end the test's pods: drain the node, and `systemctl stop kubelet`")
+			if err := n.checkNoKubelet(ctx, c); err != nil {
+				return err
 			}
 			results, err := selftest.Node{Config: c, Describe: n.describe, Begin: func(pool string) { cmd.PrintErrln("Testing", pool) }}.Run(ctx, pools)
 			if err != nil {
