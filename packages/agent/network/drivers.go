@@ -45,7 +45,7 @@ func LoadDrivers(network agentapi.Network) ([]agentapi.DeviceNode, error) {
 }
 
 // safeToCopy are the drivers that draw nothing unique as they load. mlx5_core draws its owner's id.
-var safeToCopy = []string{"igbvf.ko", "ixgbevf.ko", "iavf.ko"}
+var safeToCopy = []string{"igbvf.ko", "ixgbevf.ko", "iavf.ko", "virtio_net.ko"}
 
 // LoadDriversAhead loads the drivers of devices that a template's copies may get.
 // If one fails, so will LoadDrivers, and say why.

@@ -18,11 +18,12 @@ import (
 )
 
 // Make makes each template that has been asked for. It needs a cgroup and a working directory of its own.
-func Make(ctx context.Context, store template.Store, timeout time.Duration) error {
+// withTaps has them load the driver for software networks too.
+func Make(ctx context.Context, store template.Store, timeout time.Duration, withTaps bool) error {
 	return store.Serve(func(shape template.Shape, files *template.Template) error {
 		ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the guest did not answer within %s", timeout))
 		defer cancel()
-		err := save(ctx, shape, files)
+		err := save(ctx, shape, files, deviceAliases(withTaps))
 		if err == nil {
 			err = tryOut(ctx, shape, files)
 		}
@@ -36,7 +37,7 @@ func Make(ctx context.Context, store template.Store, timeout time.Duration) erro
 }
 
 // save boots in ordinary memory, and so takes no huge page from pods.
-func save(ctx context.Context, shape template.Shape, files *template.Template) error {
+func save(ctx context.Context, shape template.Shape, files *template.Template, aliases []string) error {
 	memory, err := vmm.NewPlainMemory(shape.MemoryBytes)
 	if err != nil {
 		return err
@@ -44,7 +45,7 @@ func save(ctx context.Context, shape template.Shape, files *template.Template) e
 	defer memory.Close()
 	config := vmm.Config{Memory: memory, State: files.Devices}
 	return withGuest(ctx, shape, config, func(ctx context.Context, machine *vmm.Machine) error {
-		if err := machine.Reports.Greet(ctx, agentapi.Welcome{Template: true, DeviceAliases: deviceAliases()}); err != nil {
+		if err := machine.Reports.Greet(ctx, agentapi.Welcome{Template: true, DeviceAliases: aliases}); err != nil {
 			return err
 		}
 		if err := machine.Reports.WhileParked(ctx, func() error { return machine.Save(ctx) }); err != nil {
@@ -132,7 +133,11 @@ func withGuest(ctx context.Context, shape template.Shape, config vmm.Config, use
 }
 
 // deviceAliases names each kind of device that the pools hold.
-func deviceAliases() (aliases []string) {
+func deviceAliases(withTaps bool) (aliases []string) {
+	if withTaps {
+		const virtioNet = "virtio:d00000001v00001AF4"
+		aliases = append(aliases, virtioNet)
+	}
 	files, _ := filepath.Glob("/sys/bus/pci/drivers/vfio-pci/*/modalias")
 	for _, file := range files {
 		text, err := os.ReadFile(file)
