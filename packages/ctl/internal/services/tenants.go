@@ -24,6 +24,12 @@ const tenantChains = `table inet %[1]s {
 	chain tenant_links {
 		type filter hook prerouting priority raw
 		iifname "%[3]s*" drop
+		udp dport %[4]d notrack
+	}
+	# Each connection of a tenant's would take a place in the node's table.
+	chain tunnel_output {
+		type filter hook output priority raw
+		udp dport %[4]d notrack
 	}
 	chain tunnel {
 		ether saddr @%[2]s counter drop

@@ -29,6 +29,8 @@ const (
 	// control is a socket of ovs-vswitchd's, whose end tells of its death.
 	control   = "/run/openvswitch/switch.ctl"
 	reconnect = 500 * time.Millisecond
+	// maxConnections is for each pod with a security group, so that none can fill the node's table.
+	maxConnections = 16384
 )
 
 var errDown = errors.New("the switch of the tenant networks is not running: see `systemctl status fastiov-switch`")
@@ -152,6 +154,9 @@ func (s *Switch) setUp(ctx context.Context) error {
 		command = append(command, "--", "del-port", bridge, name)
 	}
 	if _, err := s.run(ctx, "", "ovs-vsctl", command...); err != nil {
+		return err
+	}
+	if _, err := s.run(ctx, "", "ovs-appctl", "--target", control, "dpctl/ct-set-limits", fmt.Sprint("default=", maxConnections)); err != nil {
 		return err
 	}
 	for _, tenant := range s.tenants {
