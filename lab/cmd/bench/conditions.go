@@ -46,24 +46,13 @@ func (s *site) giveVFsTo(ctx context.Context, driver string) error {
 	return err
 }
 
-// checkDevices makes sure that containerd had taken up the variant's network.
-func (s *site) checkDevices(ctx context.Context, v variant) error {
-	pods, err := s.Pods(ctx)
-	for _, pod := range pods {
-		if (len(pod.Devices) == 0) != v.noNetwork {
-			return fmt.Errorf("a pod has %d VFs", len(pod.Devices))
-		}
-	}
-	return err
-}
-
 // checkTemplates makes sure that no guest booted because its template had failed.
 func (s *site) checkTemplates(ctx context.Context, m measurement, v variant) error {
 	for _, pod := range m.Timelines {
 		has := func(name string) bool {
 			return slices.ContainsFunc(pod.Stages, func(stage node.Stage) bool { return stage.Name == name })
 		}
-		if has("start") && has("template") == v.settings.NoTemplates {
+		if has("start") && !has("claim") && has("template") == v.settings.NoTemplates {
 			findings, _ := s.Run(ctx, "fastiovctl check", nil)
 			return fmt.Errorf("sandbox %s began in the wrong way, by a boot or as a copy. The node's check says:\n%s", pod.SandboxID, findings)
 		}
@@ -75,8 +64,8 @@ type usage struct{ cpuSeconds, availableMiB float64 }
 
 // readUsage counts the free pages on each CPU's own list as available: MemAvailable leaves them out,
 // and they swing by more than a pod uses. The guests' RAM is in huge pages, which it never includes.
-func (s *site) readUsage(ctx context.Context) (usage, error) {
-	text, err := s.Run(ctx, `echo 1 >/proc/sys/vm/stat_refresh
+func (b *bench) readUsage(ctx context.Context) (usage, error) {
+	text, err := b.Run(ctx, `echo 1 >/proc/sys/vm/stat_refresh
 		read -r _ user nice system _ _ irq softirq _ </proc/stat
 		kib=0
 		while read -r key value _; do
@@ -87,5 +76,5 @@ func (s *site) readUsage(ctx context.Context) (usage, error) {
 	if err == nil {
 		_, err = fmt.Sscan(text, &ticks, &kib)
 	}
-	return usage{ticks / 100, kib / 1024}, err
+	return usage{ticks/100 - b.pollSeconds, kib / 1024}, err
 }

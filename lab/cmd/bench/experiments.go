@@ -45,6 +45,8 @@ var (
 	touchDirty = load{14, 512, dirty, "touch"}
 	halfBurst  = load{7, 512, clean, "ping"}
 	fullNode   = load{200, 64, clean, "ping"}
+	fifty      = load{50, 128, clean, "ping"}
+	small      = load{14, 128, clean, "ping"}
 	tenthFull  = load{20, 64, clean, "ping"}
 )
 
@@ -97,6 +99,14 @@ var experiments = []experiment{
 	{"functions", "how soon is a short function done?", 2, cross("fastiov stock vanilla", functionSweep("thumbnail compression search")...)},
 	{"inference", "and a long one?", 1, cross("fastiov stock vanilla", functionSweep("inference")...)},
 	{"throughput", "is a pod as fast once it runs?", 3, cross("fastiov vanilla stock", alone("iperf3-send"), alone("iperf3-receive"), alone("tinymembench"))},
+	{"warm", "what does a warm guest save?", 3, cross("no-net fastiov warm warm-sized", usual)},
+	{"networks", "how does a VF's start compare with a software network's?", 3, cross("no-net fastiov ipvtap ipvtap-pooled veth ipvlan", usual)},
+	{"traffic", "and its speed?", 2, cross("fastiov ipvtap veth ipvlan", alone("iperf3-send"), alone("iperf3-receive"), alone("latency"))},
+	{"pooling", "what do spare devices save?", 3, cross("no-net ipvtap ipvtap-pooled", fifty)},
+	{"limits", "what do limits on starts save?", 3, cross("ipvtap-unlimited ipvtap ipvtap-tuned", fifty)},
+	{"combined", "and both together?", 3, cross("ipvtap-unlimited ipvtap-pooled-tuned", fifty)},
+	{"pools", "what do the pools cost?", 3, cross("fastiov warm ipvtap-pooled tenants-1", load{14, 128, clean, "idle"})},
+	{"tenants", "how does a start grow with the tenants, and with their rules?", 2, cross("no-net tenants-1 tenants-4 tenants-16 rules-16 rules-256", small)},
 	{"scale", "what does a VF add at 200 pods?", 1, slices.Concat(cross("fastiov", tenthFull), cross("no-net fastiov stock vanilla", fullNode), cross("fastiov", tenthFull))},
 }
 
@@ -131,21 +141,40 @@ func (e experiment) withVariants(list string) (experiment, error) {
 		if name == kataVariant {
 			return e, errors.New("--kata adds the variant kata, beside fastiov")
 		}
-		if v.noNetwork && slices.ContainsFunc(loads, func(l load) bool { return l.isFunction() || l.isMeter() }) {
-			return e, fmt.Errorf("the experiment %s needs a network, and %s has none", e.name, name)
+		if (v.network == noNetwork || v.network == tenant) && slices.ContainsFunc(loads, func(l load) bool { return l.isFunction() || l.isMeter() }) {
+			return e, fmt.Errorf("the experiment %s needs a network with the peer on it, and %s has none", e.name, name)
+		}
+		if v.pooled && slices.ContainsFunc(loads, func(l load) bool { return l.Pages == churn }) {
+			return e, fmt.Errorf("the experiment %s leaves %s no idle time to refill its pool", e.name, name)
 		}
 	}
 	e.trials = cross(strings.Join(names, " "), loads...)
 	return e, nil
 }
 
-// needs returns the most pods, and the most guest memory, of any one trial.
-func (e experiment) needs() (pods, poolMiB int) {
+// withPods gives each of the experiment's bursts another size.
+func (e experiment) withPods(pods int) experiment {
+	var trials []trial
+	for _, t := range e.trials {
+		if t.Pods = pods; !slices.Contains(trials, t) {
+			trials = append(trials, t)
+		}
+	}
+	e.trials = trials
+	return e
+}
+
+// needs returns the most pods, VFs and guest memory of any one trial.
+func (e experiment) needs() (pods, vfs, poolMiB int) {
 	for _, t := range e.trials {
 		if t.Variant == kataVariant {
 			t.MemoryMiB += kataBaseMiB
 		}
-		pods, poolMiB = max(pods, t.Pods), max(poolMiB, t.Pods*t.MemoryMiB)
+		v := variants[t.Variant]
+		if v.network == overVF {
+			vfs = max(vfs, t.Pods)
+		}
+		pods, poolMiB = max(pods, t.Pods+v.tenants), max(poolMiB, t.Pods*t.MemoryMiB+v.tenants*residentMiB)
 	}
-	return pods, poolMiB
+	return pods, vfs, poolMiB
 }

@@ -23,7 +23,7 @@ func TestOtherVariantsGetEachOfAnExperimentsLoadsOnce(t *testing.T) {
 }
 
 func TestAVariantThatCannotRunIsRefusedByName(t *testing.T) {
-	for list, want := range map[string]string{"stock,no-d": `named "no-d"; accepted: fastiov, kata, no-A`, "stock,": `named ""`, "no-net": "no-net has none"} {
+	for list, want := range map[string]string{"stock,no-d": `named "no-d"; accepted: fastiov, ipvlan, ipvtap`, "stock,": `named ""`, "no-net": "no-net has none", "rules-16": "rules-16 has none"} {
 		if _, err := named(t, "functions").withVariants(list); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", list, err)
 		}

@@ -20,7 +20,8 @@ type options struct {
 	only, commit string
 	model, kata  string
 	variants     string
-	rounds       int
+	rounds, pods int
+	tuningTrials int
 	remote       remote
 }
 
@@ -30,6 +31,8 @@ func main() {
 	flag.StringVar(&o.only, "only", "", "run this `experiment` alone")
 	flag.StringVar(&o.variants, "variants", "", "these `variants`, with commas between them, in place of the experiment's own")
 	flag.IntVar(&o.rounds, "rounds", 0, "rounds of each experiment, in place of its own number")
+	flag.IntVar(&o.pods, "pods", 0, "pods in each burst, in place of the experiment's own number; its targets then don't apply")
+	flag.IntVar(&o.tuningTrials, "tuning-trials", 16, "bursts in the search for each tuned variant's limits")
 	flag.StringVar(&o.commit, "commit", "", "the commit to record")
 	flag.StringVar(&o.model, "model", "", "a `file` with the weights of microsoft/resnet-50, in place of a download")
 	flag.StringVar(&o.kata, "kata", "", "a `folder` with an extension of upstream Kata, to add as the variant kata")
@@ -55,6 +58,10 @@ func run(ctx context.Context, o options) error {
 		return fmt.Errorf("%q is no flag: see --help", flag.Arg(0))
 	case o.rounds < 0:
 		return errors.New("--rounds must be at least 1")
+	case o.pods < 0 || o.pods > fullNode.Pods:
+		return fmt.Errorf("--pods must be from 1 to %d", fullNode.Pods)
+	case o.tuningTrials < 2 || o.tuningTrials > 200:
+		return errors.New("--tuning-trials must be from 2 to 200")
 	case (o.remote.destination != "") != o.remote.peer.IsValid():
 		return errors.New("--node and --peer go together")
 	case o.kata != "" && o.remote.destination != "":
@@ -80,11 +87,14 @@ func run(ctx context.Context, o options) error {
 		if o.rounds > 0 {
 			e.rounds = o.rounds
 		}
+		if o.pods > 0 {
+			e = e.withPods(o.pods)
+		}
 		if o.kata != "" {
 			e = e.withKata()
 		}
 		fmt.Printf("\nExperiment %s: %s\n", e.name, e.question)
-		bursts, facts, err := e.run(ctx, open, o.model)
+		bursts, facts, err := e.run(ctx, open, o)
 		if err != nil {
 			report.Failure = err.Error()
 		}

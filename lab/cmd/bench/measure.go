@@ -17,6 +17,8 @@ type measurement struct {
 	Flushes int `json:"emulator_flushes"`
 	// Steal is the part of this machine's processor time that its hypervisor gave to others meanwhile.
 	Steal       float64         `json:"steal"`
+	Limits      stageLimits     `json:"limits"`
+	Pool        poolCost        `json:"pool,omitzero"`
 	Round       int             `json:"round"`
 	Started     int             `json:"started"`
 	CPUSeconds  float64         `json:"cpu_s"`
@@ -27,7 +29,7 @@ type measurement struct {
 
 // run interleaves the trials, so that a drift in the machine's speed reaches all alike.
 // Each round begins with another, or a stall that recurs once a round would always hit the same.
-func (e experiment) run(ctx context.Context, open opener, modelPath string) (all []measurement, _ machineFacts, err error) {
+func (e experiment) run(ctx context.Context, open opener, o options) (all []measurement, _ machineFacts, err error) {
 	s, err := open(ctx, e)
 	if err != nil {
 		return nil, machineFacts{}, err
@@ -38,8 +40,11 @@ func (e experiment) run(ctx context.Context, open opener, modelPath string) (all
 		}
 		err = errors.Join(err, s.close(context.WithoutCancel(ctx)))
 	}()
-	bench := bench{site: s}
-	stop, err := bench.serve(ctx, e.trials, modelPath)
+	bench := bench{site: s, ownConfig: s.Config, tuned: map[variant]object{}, tuningTrials: o.tuningTrials}
+	if s.staysUp {
+		defer func() { err = errors.Join(err, bench.tidy(context.WithoutCancel(ctx))) }()
+	}
+	stop, err := bench.serve(ctx, e.trials, o.model)
 	defer stop()
 	if err != nil {
 		return nil, s.facts, err
@@ -59,7 +64,7 @@ func (e experiment) run(ctx context.Context, open opener, modelPath string) (all
 			m.Round = round
 			all = append(all, m)
 			own := summariseTrial(t, []measurement{m})
-			fmt.Printf("Round %d of %d, %-12s %s: mean ready_s %.2f, steal %.0f%%  %s\n",
+			fmt.Printf("Round %d of %d, %-19s %s: mean ready_s %.2f, steal %.0f%%  %s\n",
 				round, e.rounds, t.Variant, t.load, own.Ready.Mean, 100*m.Steal, own.remark())
 			if err := node.Failures(m.Samples); err != nil {
 				fmt.Println(err)
@@ -72,25 +77,34 @@ func (e experiment) run(ctx context.Context, open opener, modelPath string) (all
 // bench is a site, the settings that it was last given, and the right result of each function.
 type bench struct {
 	*site
-	applied *node.Settings
-	answers map[string]string
+	// ownConfig is the node.toml that the site came with, and uplink its first PF.
+	ownConfig, uplink string
+	applied           shape
+	switchRuns        bool
+	answers           map[string]string
+	// tuned has the table [admission] of each variant that has been tuned.
+	tuned        map[variant]object
+	tuningTrials int
+	// pollSeconds is the processor time that waiting for pools has taken.
+	pollSeconds float64
 }
 
 // warmUp has the templates made and the caches filled, and returns the trials that this site can run.
 func (b *bench) warmUp(ctx context.Context, wanted []trial) (trials []trial, _ error) {
-	if err := b.become(ctx, variant{}); err != nil {
+	if err := errors.Join(b.become(ctx, variant{}, load{}), b.findUplink(ctx)); err != nil {
+		return nil, err
+	}
+	status, err := b.status(ctx)
+	if err != nil {
 		return nil, err
 	}
 	var sizes []int
 	for _, t := range wanted {
-		room, err := b.room(ctx, t.MemoryMiB)
-		switch {
-		case err != nil:
-			return nil, err
+		switch room := status.room(t.MemoryMiB, variants[t.Variant].network); {
 		case room < t.Pods:
 			return nil, fmt.Errorf("the node has VFs and huge pages for %d pods of %d MiB, and needs them for %d", room, t.MemoryMiB, t.Pods)
 		case variants[t.Variant].needsLab() && !b.isLab:
-			fmt.Printf("Leaving out %s, which needs the lab's extension\n", t.Variant)
+			fmt.Printf("Leaving out %s, which needs the lab\n", t.Variant)
 			continue
 		}
 		if trials = append(trials, t); slices.Contains(sizes, t.MemoryMiB) {
@@ -98,45 +112,56 @@ func (b *bench) warmUp(ctx context.Context, wanted []trial) (trials []trial, _ e
 		}
 		sizes = append(sizes, t.MemoryMiB)
 		fmt.Printf("Warming up with pods of %d MiB\n", t.MemoryMiB)
-		for _, pods := range []int{1, min(room, 4)} {
+		for _, pods := range []int{1, min(status.room(t.MemoryMiB, overVF), 4)} {
 			if err := b.untimedBurst(ctx, "fastiov", pods, t.MemoryMiB); err != nil {
 				return nil, err
 			}
+		}
+	}
+	for _, t := range trials {
+		if err := b.tune(ctx, t); err != nil {
+			return nil, err
 		}
 	}
 	return trials, b.dropTranslations(ctx)
 }
 
 func (b *bench) untimedBurst(ctx context.Context, variant string, pods, memoryMiB int) error {
-	samples, err := b.Burst(ctx, b.request(trial{Variant: variant, load: load{Pods: pods, MemoryMiB: memoryMiB}}))
-	return errors.Join(err, node.Failures(samples), b.RemovePods(ctx), b.WaitIdle(ctx))
-}
-
-// become gives the node a variant's settings and network.
-func (b *bench) become(ctx context.Context, v variant) error {
-	keys, before := map[string]any{}, []any{}
-	if v.noNetwork {
-		keys["device"] = "none"
-	}
-	if v.rebind {
-		before = append(before, map[string]any{"type": "rebind"})
-	}
-	if err := b.SetNetwork(ctx, keys, before...); err != nil {
+	// One resident does for a tenant's code paths.
+	v := variants[variant]
+	v.tenants = min(v.tenants, 1)
+	peer, err := b.settleTenants(ctx, v)
+	if err = errors.Join(err, b.fillPools(ctx)); err != nil {
 		return err
 	}
-	if v.settings.HugePages = b.hugePages; b.applied != nil && *b.applied == v.settings {
-		return nil
-	}
-	b.applied = &v.settings
-	return b.Apply(ctx, v.settings)
+	samples, err := b.Burst(ctx, request(trial{Variant: variant, load: load{Pods: pods, MemoryMiB: memoryMiB}}, peer))
+	return errors.Join(err, node.Failures(samples), b.switchWarm(ctx, "stop"), b.RemovePods(ctx), b.rest(ctx))
 }
 
 func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error) {
-	v, request := variants[t.Variant], b.request(t)
-	m.trial, m.Started = t, t.Pods*(1+request.Replacements)
-	if err := errors.Join(b.rewarm(ctx, t), b.become(ctx, v), b.preparePages(ctx, t)); err != nil {
+	v := variants[t.Variant]
+	m.trial = t
+	if err := b.rewarm(ctx, t); err != nil {
 		return m, err
 	}
+	if t.Workload == "idle" {
+		if m.Pool, err = b.costOfPools(ctx, t); err != nil {
+			return m, err
+		}
+	}
+	if err := errors.Join(b.become(ctx, v, t.load), b.awaitCount(ctx, "networks", "spare", b.applied.spare), b.preparePages(ctx, t)); err != nil {
+		return m, err
+	}
+	peer, err := b.settleTenants(ctx, v)
+	if err != nil {
+		return m, err
+	}
+	status, err := b.status(ctx)
+	if err != nil {
+		return m, err
+	}
+	request := request(t, peer)
+	m.Started, m.Limits = t.Pods*(1+request.Replacements), status.Limits
 	if v.rebind {
 		if err := b.giveVFsTo(ctx, "igbvf"); err != nil {
 			return m, err
@@ -145,6 +170,10 @@ func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error)
 	}
 	before, err := b.readUsage(ctx)
 	if err != nil {
+		return m, err
+	}
+	// A warm guest's boot counts as its pod's.
+	if err := b.fillPools(ctx); err != nil {
 		return m, err
 	}
 	flushed, err := b.countFlushes(ctx)
@@ -166,6 +195,9 @@ func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error)
 		return m, err
 	}
 	m.Flushes -= flushed
+	if err := b.switchWarm(ctx, "stop"); err != nil {
+		return m, err
+	}
 	checkAnswers(m.Samples, b.answers[t.Workload])
 	loaded, err := b.readUsage(ctx)
 	if err != nil {
@@ -174,7 +206,7 @@ func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error)
 	if m.Timelines, err = b.Timelines(ctx); err != nil {
 		return m, err
 	}
-	if err := errors.Join(b.checkDevices(ctx, v), b.checkTemplates(ctx, m, v), b.RemovePods(ctx), b.dropTranslations(ctx), b.WaitIdle(ctx)); err != nil {
+	if err := errors.Join(b.checkNetwork(ctx, v), b.checkTemplates(ctx, m, v), b.RemovePods(ctx), b.dropTranslations(ctx), b.rest(ctx)); err != nil {
 		return m, err
 	}
 	after, err := b.readUsage(ctx)

@@ -31,7 +31,7 @@ func drawPlots(name string, all []measurement) error {
 		return save("memory.svg", drawSweep(runs, "MiB of each pod", func(l load) int { return l.MemoryMiB }))
 	case "functions", "inference":
 		return save(name+".svg", drawMeans(name, "seconds until the result", runs, func(run summary) statistics { return run.Done }))
-	case "throughput":
+	case "throughput", "traffic", "pools":
 		return nil
 	}
 	return save(name+".svg", drawMeans(name, readyAxis, runs, func(run summary) statistics { return run.Ready }))

@@ -40,14 +40,16 @@ const borrow = `[ ! -e ` + remoteFolder + ` ] || { echo "another run is under wa
 	mkdir -m 700 ` + remoteFolder + `; cd ` + remoteFolder + `
 	cp -a "$lists" network
 	[ ! -e /etc/fastiov/node.toml ] || cp -a /etc/fastiov/node.toml .
+	[ ! -e /var/lib/fastiov/tuned-limits.json ] || cp -a /var/lib/fastiov/tuned-limits.json .
 	cat >restore <<-END
 		#!/bin/bash -e
 		cd ` + remoteFolder + `
 		[ ! -x labtool ] || ./labtool remove
 		cp -a network ${lists@Q}
 		if [ -e node.toml ]; then cp -a node.toml /etc/fastiov/; else rm -f /etc/fastiov/node.toml; fi
+		if [ -e tuned-limits.json ]; then cp -a tuned-limits.json /var/lib/fastiov/; else rm -f /var/lib/fastiov/tuned-limits.json; fi
 		systemctl reset-failed 'fastiov-*'
-		systemctl restart fastiov-pools fastiov-node
+		systemctl restart fastiov-pools fastiov-node fastiov-warm
 		rm -rf ` + remoteFolder + ` ` + node.OriginalNetwork + `
 	END
 	chmod +x restore

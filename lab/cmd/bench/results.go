@@ -32,16 +32,18 @@ type machineFacts struct {
 // summary is all the bursts of one trial.
 type summary struct {
 	trial
-	Failed      int        `json:"failed"`
-	Sandbox     statistics `json:"sandbox_s"`
-	Ready       statistics `json:"ready_s"`
-	LastReady   float64    `json:"last_ready_s"`
-	Full        statistics `json:"full_s,omitzero"`
-	Done        statistics `json:"done_s,omitzero"`
-	Rate        statistics `json:"rate,omitzero"`
-	RateUnit    string     `json:"rate_unit,omitempty"`
-	CPUPerPod   float64    `json:"cpu_s_per_pod"`
-	OverheadMiB float64    `json:"overhead_mib_per_pod"`
+	Failed      int         `json:"failed"`
+	Sandbox     statistics  `json:"sandbox_s"`
+	Ready       statistics  `json:"ready_s"`
+	LastReady   float64     `json:"last_ready_s"`
+	Full        statistics  `json:"full_s,omitzero"`
+	Done        statistics  `json:"done_s,omitzero"`
+	Rate        statistics  `json:"rate,omitzero"`
+	RateUnit    string      `json:"rate_unit,omitempty"`
+	CPUPerPod   float64     `json:"cpu_s_per_pod"`
+	OverheadMiB float64     `json:"overhead_mib_per_pod"`
+	Limits      stageLimits `json:"limits"`
+	Pool        poolCost    `json:"pool,omitzero"`
 	// VFShare is the part of the mean ready_s that no-net does not take, where that has run too.
 	VFShare *float64 `json:"vf_share,omitempty"`
 }
@@ -65,7 +67,7 @@ func summarise(all []measurement) (runs []summary) {
 	}
 	for i, run := range runs {
 		floor := slices.IndexFunc(runs, func(other summary) bool { return other.trial == trial{run.Experiment, "no-net", run.load} })
-		if floor >= 0 && floor != i && run.Ready.Mean > 0 {
+		if v := variants[run.Variant]; floor >= 0 && v.network == overVF && !v.pooled && run.Ready.Mean > 0 {
 			runs[i].VFShare = new(1 - runs[floor].Ready.Mean/run.Ready.Mean)
 		}
 	}
@@ -105,10 +107,9 @@ func summariseTrial(t trial, all []measurement) summary {
 	for _, values := range ready {
 		last = append(last, slices.Max(values))
 	}
-	for _, m := range all {
-		if m.trial != t {
-			continue
-		}
+	own := slices.DeleteFunc(slices.Clone(all), func(m measurement) bool { return m.trial != t })
+	for _, m := range own {
+		out.Limits, out.Pool = m.Limits, out.Pool.plusShareOf(m.Pool, len(own))
 		failed := len(m.Samples) - len(slices.Concat(figures(t, []measurement{m}, readySeconds)...))
 		if out.Failed += failed; failed < m.Pods {
 			cpu, overhead = append(cpu, m.CPUSeconds/float64(m.Started-failed)), append(overhead, m.OverheadMiB/float64(m.Pods-failed))
@@ -165,6 +166,10 @@ func (r results) table() string {
 // remark has the figures that only some runs have.
 func (s summary) remark() string {
 	switch {
+	case s.Workload == "idle":
+		return s.Pool.String()
+	case variants[s.Variant].limits == tunedLimits:
+		return fmt.Sprintf("limits: %+v", s.Limits)
 	case s.VFShare != nil:
 		return fmt.Sprintf("the VF's share: %.0f%%", 100**s.VFShare)
 	case s.Full.Mean > 0:

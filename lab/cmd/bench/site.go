@@ -22,7 +22,9 @@ type site struct {
 	// hugePages is empty for a real node, which keeps its own pool.
 	hugePages string
 	isLab     bool
-	close     func(context.Context) error
+	// staysUp is set of a lab that was up already.
+	staysUp bool
+	close   func(context.Context) error
 	// logTail is nil for a real node, which keeps its logs.
 	logTail func() string
 	// translator is nil unless the node is emulated.
@@ -38,7 +40,7 @@ func openLab(ctx context.Context, e experiment) (*site, error) {
 		return nil, err
 	}
 	const vfsPerPF, systemMiB, mibPerPod = 7, 1792, 16
-	pods, poolMiB := e.needs()
+	pods, vfs, poolMiB := e.needs()
 	s := &site{
 		Node: node.Node{Shell: lab}, peer: node.Peer, peerCommand: lab.PeerCommand, facts: machineFacts{lab.Accelerator(), runtime.NumCPU()},
 		hugePages: fmt.Sprintf("%dMiB", poolMiB), isLab: true, close: lab.Down, logTail: lab.LogTail,
@@ -48,22 +50,36 @@ func openLab(ctx context.Context, e experiment) (*site, error) {
 	}
 	if lab.Running() {
 		fmt.Println("Using the lab that is up, with the image that it booted")
-		s.close = func(context.Context) error { return nil }
+		s.staysUp, s.close = true, func(context.Context) error { return nil }
 		return s, nil
 	}
 	return s, lab.Up(ctx, machine.Options{
-		PFs: (pods + vfsPerPF - 1) / vfsPerPF, MemoryBytes: int64(poolMiB+systemMiB+pods*mibPerPod) << 20,
+		PFs: max(1, (vfs+vfsPerPF-1)/vfsPerPF), MemoryBytes: int64(poolMiB+systemMiB+pods*mibPerPod) << 20,
 		Config: fmt.Appendf(nil, "[memory]\nhuge_pages = %q\n", s.hugePages), Progress: os.Stdout,
 	})
 }
 
+// nodeStatus is what the benchmark needs of `fastiovctl status --json`.
+type nodeStatus struct {
+	VFs    struct{ Free int }
+	Memory struct {
+		FreeBytes int `json:"free_bytes"`
+	}
+	Warm struct {
+		MemoryBytes int `json:"memory_bytes"`
+	}
+	Limits stageLimits
+}
+
+func (s *site) status(ctx context.Context) (nodeStatus, error) {
+	return node.Decode[nodeStatus](ctx, s.Node, "fastiovctl status --json", nil)
+}
+
 // room returns how many pods of a size the node could hold.
-func (s *site) room(ctx context.Context, memoryMiB int) (int, error) {
-	status, err := node.Decode[struct {
-		VFs    struct{ Free int }
-		Memory struct {
-			FreeBytes int `json:"free_bytes"`
-		}
-	}](ctx, s.Node, "fastiovctl status --json", nil)
-	return min(status.VFs.Free, status.Memory.FreeBytes>>20/memoryMiB), err
+func (s nodeStatus) room(memoryMiB int, n network) int {
+	pods := s.Memory.FreeBytes >> 20 / memoryMiB
+	if n == overVF {
+		return min(pods, s.VFs.Free)
+	}
+	return pods
 }

@@ -27,19 +27,22 @@ var (
 	}}
 )
 
-// target bounds the ratio of a figure of fastiov's under one load to that of a baseline.
+// target bounds the ratio of a variant's figure under one load to that of a baseline.
 type target struct {
 	experiment string
 	figure     figure
 	load       load
+	// variant is fastiov if empty.
+	variant string
 	// The baseline is another variant under the same load or, if empty, fastiov under another.
 	baseline  string
 	otherLoad load
-	most      float64
+	// most is 0 for a ratio that is only reported.
+	most float64
 }
 
 func (t target) trials() (own, baseline trial) {
-	return trial{t.experiment, "fastiov", t.load}, trial{t.experiment, cmp.Or(t.baseline, "fastiov"), cmp.Or(t.otherLoad, t.load)}
+	return trial{t.experiment, cmp.Or(t.variant, "fastiov"), t.load}, trial{t.experiment, cmp.Or(t.baseline, "fastiov"), cmp.Or(t.otherLoad, t.load)}
 }
 
 var targets = []target{
@@ -55,6 +58,13 @@ var targets = []target{
 	{experiment: "confinement", figure: meanReady, load: halfBurst, baseline: "unconfined", most: 1.03},
 	{experiment: "memory", figure: meanReady, load: ofSize(2048, clean), otherLoad: ofSize(512, clean), most: 1.10},
 	{experiment: "memory", figure: meanReady, load: ofSize(2048, dirty), otherLoad: ofSize(512, dirty), most: 1.20},
+	{experiment: "warm", figure: meanReady, load: usual, variant: "warm", baseline: "no-net", most: 0.25},
+	{experiment: "warm", figure: meanReady, load: usual, variant: "warm-sized", baseline: "no-net"},
+	{experiment: "networks", figure: meanSandbox, load: usual, baseline: "ipvtap", most: 1},
+	{experiment: "pooling", figure: lastReady, load: fifty, variant: "ipvtap-pooled", baseline: "no-net", most: 1.03},
+	{experiment: "limits", figure: lastReady, load: fifty, variant: "ipvtap-tuned", baseline: "ipvtap-unlimited", most: 0.80},
+	{experiment: "limits", figure: lastReady, load: fifty, variant: "ipvtap-tuned", baseline: "ipvtap"},
+	{experiment: "combined", figure: lastReady, load: fifty, variant: "ipvtap-pooled-tuned", baseline: "ipvtap-unlimited"},
 	{experiment: "scale", figure: lastReady, load: fullNode, baseline: "no-net", most: 1.15},
 	{experiment: "scale", figure: cpuPerPod, load: fullNode, otherLoad: tenthFull, most: 1.15},
 }
@@ -82,14 +92,18 @@ func (r results) judge(w io.Writer) (missed error) {
 	for _, t := range targets {
 		own, other := t.trials()
 		if ours, theirs := t.figure.of(runs[own]), t.figure.of(runs[other]); ours > 0 && theirs > 0 {
-			verdict(ours/theirs <= t.most, "%s: %s is %.2f of that of %s (target: %.2f)",
-				t.load, t.figure.name, ours/theirs, cmp.Or(t.baseline, t.otherLoad.String()), t.most)
+			ratio := fmt.Sprintf("%s: %s's %s is %.2f of that of %s", t.load, own.Variant, t.figure.name, ours/theirs, cmp.Or(t.baseline, t.otherLoad.String()))
+			if t.most == 0 {
+				fmt.Fprintln(w, "       ", ratio)
+			} else {
+				verdict(ours/theirs <= t.most, "%s (target: %.2f)", ratio, t.most)
+			}
 		}
 	}
 	for _, run := range r.Runs {
 		// A real node has no vanilla.
 		other := cmp.Or(runs[trial{run.Experiment, "vanilla", run.load}].Variant, "stock")
-		if baseline := runs[trial{run.Experiment, other, run.load}].Rate; run.Variant == "fastiov" && run.Rate.Mean > 0 && baseline.Mean > 0 {
+		if baseline := runs[trial{run.Experiment, other, run.load}].Rate; run.Variant == "fastiov" && run.RateUnit != milliseconds && run.Rate.Mean > 0 && baseline.Mean > 0 {
 			spread := min(max(run.Rate.spread(), baseline.spread()), mostSpread*baseline.Mean)
 			verdict(run.Rate.Mean >= baseline.Mean-spread, "%s: %.1f %s against %s's %.1f (target: within the spread of %.1f)",
 				run.load, run.Rate.Mean, run.RateUnit, other, baseline.Mean, spread)

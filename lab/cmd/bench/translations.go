@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 )
 
 // translator is an emulator that keeps the code it has translated. TCG runs out of room every 30 pods or so, and drops it all.
@@ -34,5 +33,9 @@ func (b *bench) rewarm(ctx context.Context, t trial) error {
 	v := variants[t.Variant]
 	// The VFs are not with their host driver yet.
 	v.rebind = false
-	return errors.Join(b.become(ctx, v), b.untimedBurst(ctx, t.Variant, min(t.Pods, 2), t.MemoryMiB))
+	t.Pods = min(t.Pods, 2)
+	if err := b.become(ctx, v, t.load); err != nil {
+		return err
+	}
+	return b.untimedBurst(ctx, t.Variant, t.Pods, t.MemoryMiB)
 }

@@ -4,8 +4,13 @@ import "fastiov/lab/node"
 
 // variant is a way of starting pods. All have the same guest, image and machine.
 type variant struct {
-	settings  node.Settings
-	noNetwork bool
+	settings node.Settings
+	network  network
+	// tenants is how many the node has, and rules how many each of their pods has each way.
+	tenants, rules int
+	// pooled has a warm guest ready for each pod with a VF, and a device for any other. A sized guest need not grow.
+	pooled, sized bool
+	limits        limits
 	// rebind leaves each free VF with its host driver.
 	rebind bool
 	// prezeroed is the percentage of the pods' pages that are zeroed beforehand, though D is off.
@@ -22,7 +27,7 @@ var (
 )
 
 var variants = map[string]variant{
-	"no-net":      {noNetwork: true},
+	"no-net":      {network: noNetwork},
 	"fastiov":     {},
 	"vanilla":     {settings: vanilla},
 	"stock":       {settings: stock},
@@ -39,9 +44,27 @@ var variants = map[string]variant{
 	"prezero-10":  {settings: vanilla, prezeroed: 10},
 	"prezero-50":  {settings: vanilla, prezeroed: 50},
 	"prezero-100": {settings: vanilla, prezeroed: 100},
+
+	"warm":          {pooled: true},
+	"warm-sized":    {pooled: true, sized: true},
+	"ipvtap":        {network: ipvtap},
+	"ipvtap-pooled": {network: ipvtap, pooled: true},
+	"veth":          {network: veth},
+	"ipvlan":        {network: ipvlan},
+	"tenants-1":     {network: tenant, pooled: true, tenants: 1},
+	"tenants-4":     {network: tenant, pooled: true, tenants: 4},
+	"tenants-16":    {network: tenant, pooled: true, tenants: 16},
+	"rules-16":      {network: tenant, pooled: true, tenants: 1, rules: 16},
+	"rules-256":     {network: tenant, pooled: true, tenants: 1, rules: 256},
+
+	"unlimited":           {limits: noLimits},
+	"tuned":               {limits: tunedLimits},
+	"ipvtap-unlimited":    {network: ipvtap, limits: noLimits},
+	"ipvtap-tuned":        {network: ipvtap, limits: tunedLimits},
+	"ipvtap-pooled-tuned": {network: ipvtap, pooled: true, limits: tunedLimits},
 }
 
-// needsLab is true of a variant that takes a kernel module or a shim that no release has.
+// needsLab is true of a variant that takes a kernel module or a shim that no release has, or that could cut a real node off.
 func (v variant) needsLab() bool {
-	return v.settings.SharedDeviceSet || v.settings.Unconfined || v.rebind
+	return v.settings.SharedDeviceSet || v.settings.Unconfined || v.rebind || v.network == veth || v.network == tenant
 }
