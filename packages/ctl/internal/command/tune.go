@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"fastiov/packages/ctl/internal/tune"
+	"fastiov/packages/ctl/internal/update"
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
@@ -70,6 +71,10 @@ func (n Node) tune(cmd *cobra.Command, o tune.Options) error {
 	c := n.inForce()
 	if err := n.checkNoKubelet(ctx, c); err != nil {
 		return err
+	}
+	// Each would remove the other's pods. A node with no slots has no trial.
+	if versions, _ := n.updater(cmd).Status(); versions.Phase == update.Trial {
+		return errors.New("this version is on trial: tune once `fastiovctl update status` shows it blessed")
 	}
 	result, err := tune.Node{
 		Config: c, CPUs: runtime.NumCPU(), File: n.Tuned, Templates: n.Templates, Dial: n.Dial, Describe: n.describe,

@@ -90,21 +90,34 @@ func (b *bursts) run(ctx context.Context, limits nodeapi.Limits, count int) (Bur
 	})
 }
 
-// clear removes the pods of any tune. One whose start was cancelled can take a moment to show, or to be removable.
-func (b *bursts) clear(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*(b.Config.Timeouts.Start+b.Config.Timeouts.Call))
-	defer cancel()
+// handlers are those that the pods of any tune can have.
+func (b *bursts) handlers() []testpod.Handler {
 	handlers := []testpod.Handler{testpod.AnyVF, testpod.Offline}
 	// A cluster's tenant may have a namespace with the name of ours.
 	if !b.Config.Host.Kubernetes.On() {
 		handlers = append(handlers, ownNetwork)
 	}
+	return handlers
+}
+
+// clearLeftovers removes the pods of a tune that was killed, and lets the VFs of any that have just gone come back.
+func (b *bursts) clearLeftovers(ctx context.Context) error {
+	if err := b.runtime.Clear(ctx, b.handlers()...); err != nil {
+		return err
+	}
+	return b.await(ctx, "a VF to be released", func(node nodeapi.Node) (bool, error) {
+		return len(node.Pods) > 0 || !slices.ContainsFunc(node.VFs, func(vf nodeapi.VF) bool { return vf.State == nodeapi.Releasing }), nil
+	})
+}
+
+// clear removes this tune's pods. One whose start was cancelled can take a moment to show, or to be removable.
+func (b *bursts) clear(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(b.Pods+4)*(b.Config.Timeouts.Start+b.Config.Timeouts.Call))
+	defer cancel()
 	return b.await(ctx, "its pods to go", func(node nodeapi.Node) (bool, error) {
-		err := b.runtime.Clear(ctx, handlers...)
-		if slices.ContainsFunc(node.Pods, func(pod nodeapi.Pod) bool { return pod.Namespace != testpod.Namespace }) {
-			return true, err
-		}
-		if len(node.Sandboxes)+node.Starts.Running+node.Starts.Queued > 0 {
+		err := b.runtime.Clear(ctx, b.handlers()...)
+		hasOthers := slices.ContainsFunc(node.Pods, func(pod nodeapi.Pod) bool { return pod.Namespace != testpod.Namespace })
+		if !hasOthers && len(node.Sandboxes)+node.Starts.Running+node.Starts.Queued > 0 {
 			return false, nil
 		}
 		return true, err

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"fastiov/packages/ctl/internal/lock"
 	"fastiov/packages/ctl/internal/testpod"
@@ -85,8 +84,7 @@ func (n Node) Run(ctx context.Context, o Options) (_ Result, err error) {
 	}
 	defer runtime.Close()
 	b := &bursts{Node: n, runtime: runtime}
-	// One that was killed has left its pods.
-	if err := b.clear(ctx); err != nil {
+	if err := b.clearLeftovers(ctx); err != nil {
 		return Result{}, err
 	}
 	node, err := n.Describe(ctx)
@@ -148,9 +146,12 @@ func (n Node) fit(o Options, node nodeapi.Node) (Options, error) {
 	if node.ConfigDigest != n.Config.Digest() {
 		return o, errors.New("node.toml has changed: run `fastiovctl config apply` first")
 	}
-	vfs := len(slices.DeleteFunc(slices.Clone(node.VFs), func(vf nodeapi.VF) bool {
-		return vf.State == nodeapi.Quarantined || vf.State == nodeapi.Free && vf.Reason != ""
-	}))
+	vfs := 0
+	for _, vf := range node.VFs {
+		if vf.State != nodeapi.Quarantined && vf.Reason == "" {
+			vfs++
+		}
+	}
 	if o.Network == "" {
 		o.Network = map[bool]string{true: "vf", false: "none"}[vfs > 0]
 	}
