@@ -169,6 +169,11 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 	// Its memory is saved and loaded as a file.
 	add("-global", "migration.x-ignore-shared=on")
 
+	// Before virtio-mem, which shares out the memory slots that these can follow.
+	add("-chardev", "socket,id=files,fd=%d", fileServerDescriptor)
+	add("-device", "vhost-user-fs-pci,addr=3,chardev=files,tag=%s", agentapi.ShareTag)
+	add("-device", "vhost-vsock-pci,addr=4,disable-legacy=on,guest-cid=%d,vhostfd=%d", contextID, vsockDescriptor)
+
 	add("-m", "size=%dB,maxmem=%dB", c.Memory.size, c.Memory.size+c.Spare.Size()+imageSize)
 	add("-object", "memory-backend-file,id=ram,mem-path=/proc/self/fd/%d,size=%d,share=on,dump=off", memoryDescriptor, c.Memory.size)
 	if c.Spare != nil {
@@ -184,9 +189,6 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 	add("-mon", "chardev=monitor,mode=control")
 	add("-chardev", "socket,id=console,fd=%d", consoleDescriptor)
 	add("-device", "isa-serial,chardev=console")
-	add("-chardev", "socket,id=files,fd=%d", fileServerDescriptor)
-	add("-device", "vhost-user-fs-pci,addr=3,chardev=files,tag=%s", agentapi.ShareTag)
-	add("-device", "vhost-vsock-pci,addr=4,disable-legacy=on,guest-cid=%d,vhostfd=%d", contextID, vsockDescriptor)
 
 	for i, address := range c.Devices {
 		add("-device", "vfio-pci,id=%s,addr=%x,sysfsdev=%s,rombar=0,x-reset-on-open=on,x-dma-map=%s",
