@@ -29,8 +29,8 @@ const (
 	// control is a socket of ovs-vswitchd's, whose end tells of its death.
 	control   = "/run/openvswitch/switch.ctl"
 	reconnect = 500 * time.Millisecond
-	// maxConnections is for each pod with a security group, so that none can fill the node's table.
-	maxConnections = 16384
+	// retry is the further pause after a switch has refused its settings.
+	retry = 3 * time.Second
 )
 
 var errDown = errors.New("the switch of the tenant networks is not running: see `systemctl status fastiov-switch`")
@@ -72,18 +72,23 @@ func (s *Switch) Port(vni int) string { return portName(vni) }
 // Run keeps the switch set up until ctx ends. ovs-vswitchd forgets its flows when it restarts.
 func (s *Switch) Run(ctx context.Context) {
 	for len(s.tenants) > 0 {
+		pause := reconnect
 		if conn, err := new(net.Dialer).DialContext(ctx, "unix", control); err == nil {
-			s.attend(ctx, conn)
+			if err := s.attend(ctx, conn); err != nil {
+				slog.Error("setting the switch up", "error", err)
+				pause += retry
+			}
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(reconnect):
+		case <-time.After(pause):
 		}
 	}
 }
 
-func (s *Switch) attend(ctx context.Context, conn net.Conn) {
+// attend sets the switch up, and returns when that must be done again.
+func (s *Switch) attend(ctx context.Context, conn net.Conn) error {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	s.changing.Lock()
@@ -91,11 +96,11 @@ func (s *Switch) attend(ctx context.Context, conn net.Conn) {
 	s.report(err, conn)
 	s.changing.Unlock()
 	if err != nil {
-		slog.Error("setting the switch up", "error", err)
-		return
+		return err
 	}
 	_, _ = io.Copy(io.Discard, conn)
 	s.report(errDown, nil)
+	return nil
 }
 
 func (s *Switch) report(problem error, session io.Closer) {
@@ -154,9 +159,6 @@ func (s *Switch) setUp(ctx context.Context) error {
 		command = append(command, "--", "del-port", bridge, name)
 	}
 	if _, err := s.run(ctx, "", "ovs-vsctl", command...); err != nil {
-		return err
-	}
-	if _, err := s.run(ctx, "", "ovs-appctl", "--target", control, "dpctl/ct-set-limits", fmt.Sprint("default=", maxConnections)); err != nil {
 		return err
 	}
 	for _, tenant := range s.tenants {
