@@ -10,14 +10,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// markFreePages fills every free huge page with a text, over and over, and frees it again.
+// markFreePages fills every huge page that no guest has booked with a text, over and over, and frees it again.
 func markFreePages(marker string) error {
 	const hugePage = 2 << 20
-	text, err := os.ReadFile("/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages")
-	if err != nil {
-		return err
+	count := func(file string) int {
+		text, _ := os.ReadFile("/sys/kernel/mm/hugepages/hugepages-2048kB/" + file)
+		pages, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+		return pages
 	}
-	free, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	free := count("free_hugepages") - count("resv_hugepages")
 	if marker == "" || free == 0 {
 		return errors.New("there is no marker, or no free huge page")
 	}

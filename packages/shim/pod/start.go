@@ -38,9 +38,10 @@ func Start(ctx context.Context, id, bundle string, config *podconfig.Config, war
 	}
 	p := newPod(id, bundle, timeline.Of(id))
 	p.LogFolder, p.namespace = config.LogFolder, config.NetworkNamespace
-	defer p.Timeline.Begin("sandbox")()
+	endSandbox := p.Timeline.Begin("sandbox")
 
 	if err := p.stage("admit", func() error { return p.admit(ctx, groupPath, config, warm) }); err != nil {
+		endSandbox()
 		return nil, err
 	}
 	if p.grant.Debug {
@@ -68,6 +69,8 @@ func Start(ctx context.Context, id, bundle string, config *podconfig.Config, war
 	if err != nil {
 		p.end(err)
 	}
+	// Before the pod can leave, or the daemon would find a timeline that has outlived it.
+	endSandbox()
 	p.background.Done()
 	if err != nil {
 		<-p.Gone
