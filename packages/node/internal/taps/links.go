@@ -111,7 +111,14 @@ func (Kernel) Exists(tap Tap) bool {
 
 // Check implements Links.
 func (Kernel) Check(lower string) error {
-	switch state := attribute(lower, "operstate"); state {
+	state := attribute(lower, "operstate")
+	if state == "" {
+		// It may be an alternative name.
+		if link, err := netlink.LinkByName(lower); err == nil {
+			state = link.Attrs().OperState.String()
+		}
+	}
+	switch state {
 	case "up", "unknown":
 		return nil
 	case "":
