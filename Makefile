@@ -33,6 +33,8 @@ fuzz: root ## Run each fuzz target for 10 s, or FOR=5m; with RUN=pattern some of
 openqa: root ## Run the openQA scenarios, or with SCENARIO=name one
 ifeq ($(SCENARIO),kubernetes)
 	@$(MAKE) --no-print-directory kubernetes
+else ifeq ($(SCENARIO),tenants)
+	@$(in_root) sh -c 'build/outputs lab && exec go test -v -tags cluster -count 1 -timeout 30m ./lab/tenants'
 else
 	@$(in_root) sh -c 'build/outputs tests && exec openqa/run $${0:+"$$0"}' "$$SCENARIO"
 endif

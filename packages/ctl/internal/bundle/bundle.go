@@ -21,7 +21,8 @@ import (
 // Nothing here shows a container's environment or its logs, which are its tenant's.
 var commands = map[string]string{
 	"status.json": "fastiovctl status --json", "check.txt": "fastiovctl check", "vfs.json": "fastiovctl vfs --json",
-	"pods.json": "fastiovctl pods --json", "timeline.json": "fastiovctl timeline --json", "update.json": "fastiovctl update status --json",
+	"networks.json": "fastiovctl networks --json",
+	"pods.json":     "fastiovctl pods --json", "timeline.json": "fastiovctl timeline --json", "update.json": "fastiovctl update status --json",
 	"units.txt": "systemctl list-units --all --no-pager", "boots.txt": "journalctl --list-boots --no-pager", "bootctl.txt": "bootctl status --no-pager",
 	"journal.txt":           "journalctl --boot --lines=20000 --output=short-iso-precise --no-pager",
 	"journal-last-boot.txt": "journalctl --boot=-1 --lines=5000 --output=short-iso-precise --no-pager",
