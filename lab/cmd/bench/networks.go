@@ -41,6 +41,23 @@ func (b *bench) findUplink(ctx context.Context) error {
 	return err
 }
 
+// addBridge joins the PF to a bridge. The PF hears its own broadcasts, from which the bridge would learn that the pods are
+// outside. So it learns nothing there, and is told of the peer, whose frames it would otherwise flood to every pod.
+func (b *bench) addBridge(ctx context.Context) error {
+	link, err := b.peerCommand(ctx, "ip", "-brief", "link", "show", "peer").Output()
+	var name, state, mac string
+	if err == nil {
+		_, err = fmt.Sscan(string(link), &name, &state, &mac)
+	}
+	if err != nil {
+		return fmt.Errorf("reading the peer's MAC: %w", err)
+	}
+	// A daemon that answers has removed the devices of the variant before.
+	_, err = b.Run(ctx, fmt.Sprintf(`fastiovctl status; ip link add %s up type bridge; ip link set %s master %[1]s
+		bridge link set dev %[2]s learning off; bridge fdb replace %s dev %[2]s master static`, bridge, node.Quote(b.uplink), mac), nil)
+	return err
+}
+
 func (b *bench) softwareNetworks(v variant, spare int) (networks []object) {
 	if v.network == ipvtap {
 		return []object{{"name": softwareName(1), "kind": "ipvtap", "link": b.uplink, "spare": spare}}

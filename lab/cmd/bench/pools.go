@@ -35,7 +35,7 @@ func (b *bench) awaitCount(ctx context.Context, report, key string, count int) e
 		return nil
 	}
 	ticks, err := node.Decode[float64](ctx, b.Node, fmt.Sprintf(`until said=$(fastiovctl %s --json); [[ $said == *'"%s": %d,'* ]]; do
-			[ $SECONDS -lt 900 ] || { echo "a pool has not filled: $said" >&2; exit 1; }
+			[ $SECONDS -lt $((60 + 20 * %[3]d)) ] || { echo "a pool has not filled: $said $(fastiovctl check)" >&2; exit 1; }
 			sleep 2
 		done
 		set -- $(</proc/$$/stat); echo $((${16} + ${17}))`, report, key, count), nil)

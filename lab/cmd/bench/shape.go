@@ -77,7 +77,7 @@ func (b *bench) become(ctx context.Context, v variant, l load) error {
 	// A link serves a bridge or ipvtap devices, and never both.
 	script := "systemctl stop fastiov-warm"
 	if b.applied.bridged {
-		script += "; ip link delete " + bridge
+		script += "; [ ! -e /sys/class/net/" + bridge + " ] || ip link delete " + bridge
 	}
 	if _, err := b.Run(ctx, script, nil); err != nil {
 		return err
@@ -87,9 +87,9 @@ func (b *bench) become(ctx context.Context, v variant, l load) error {
 		return err
 	}
 	if s.bridged {
-		// A daemon that answers has removed the devices of the variant before.
-		_, err = b.Run(ctx, fmt.Sprintf("fastiovctl status; ip link add %s up type bridge; ip link set %s master %[1]s", bridge, node.Quote(b.uplink)), nil)
-	} else if wanted := v.network == tenant; wanted != b.switchRuns {
+		return b.addBridge(ctx)
+	}
+	if wanted := v.network == tenant; wanted != b.switchRuns {
 		// This starts or stops Open vSwitch.
 		b.switchRuns = wanted
 		_, err = b.Run(ctx, "fastiovctl config apply", nil)
