@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"fastiov/packages/internal/kata"
 	"fastiov/packages/internal/nodeapi"
@@ -39,9 +40,9 @@ func (d *Daemon) leaseOfWarm(id string) *lease {
 	return nil
 }
 
-// mayClaim is false for a sandbox's further VFs, since a guest takes no device later.
+// mayClaim is false for a sandbox's further VFs, since a guest takes no device later. The node's own probes measure cold starts.
 func (d *Daemon) mayClaim(in nodeapi.LeaseRequest) bool {
-	return !in.Cold && !slices.ContainsFunc(d.leasesOf(in.SandboxID), func(l *lease) bool { return !l.NoDevice })
+	return !in.Cold && !strings.HasPrefix(in.Pod, nodeapi.ProbeNamespace+"/") && !slices.ContainsFunc(d.leasesOf(in.SandboxID), func(l *lease) bool { return !l.NoDevice })
 }
 
 // preferWarm puts first the guests that need no change, then those that do, and last those that would have to end.
@@ -85,7 +86,7 @@ func (d *Daemon) warmLink(sandboxID string) string {
 func (d *Daemon) fitsWarm(pod state.Guest, in nodeapi.AdmitRequest, settings kata.Settings, leases []*lease) bool {
 	w := d.warm.Warm
 	return w.MaxGuests > 0 && len(leases) == 1 && leases[0].VF.Address != "" && !leases[0].Releasing && !settings.MustBoot() &&
-		!in.SeveralLinks && (!in.HasLinks || w.SpareLink) &&
+		in.Namespace != nodeapi.ProbeNamespace && !in.SeveralLinks && (!in.HasLinks || w.SpareLink) &&
 		pod.MemoryBytes >= w.Memory && pod.MemoryBytes <= w.MaxMemory && pod.VCPUs <= w.MaxVCPUs
 }
 
