@@ -154,7 +154,7 @@ func TestAPooledDeviceSparesAStartMostOfItsRTNL(t *testing.T) {
 
 func TestATenantsSwitchRunsOnlyWhileItIsWantedAndKeepsNothingOfAPod(t *testing.T) {
 	const running = "systemctl is-active fastiov-switch fastiov-switch-db | xargs || true"
-	const flows = "ovs-ofctl --no-stats --sort dump-flows fiovswitch"
+	const flows = "ovs-ofctl --no-stats dump-flows fiovswitch | sort"
 	softwareNode(t)
 	expectEqual(t, "with no tenant", sh(t, running), "inactive inactive")
 	applyConfig(t, "[[software_network]]\nname = 'soft'\nkind = 'tenant'\nvni = 7\nspare = 1")
