@@ -70,6 +70,7 @@ func TestAPodClaimsAWarmGuest(t *testing.T) {
 		within("MiB of memory", "awk '/MemTotal/ {print int($2/1024)}' /proc/meminfo", 370, 400)
 		within("threads", "cat /proc/sys/kernel/threads-max", 2000, 4000)
 		within("a user's processes", "ulimit -u", 1000, 2000)
+		within("orphaned connections", "cat /proc/sys/net/ipv4/tcp_max_orphans", 1024, 4096)
 		now := number(t, "date +%%s")
 		within("the time", "date +%s", now-1, now+600)
 		guest := guestOf(t, pod.id)

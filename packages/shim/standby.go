@@ -26,6 +26,8 @@ func standBy() error {
 	warm, listener, err := warmUp()
 	if err != nil {
 		_, _ = fmt.Fprint(verdict, err)
+	} else {
+		_, _ = fmt.Fprint(verdict, handover.NoFailure)
 	}
 	if _ = verdict.Close(); warm == nil {
 		return nil

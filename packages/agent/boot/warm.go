@@ -55,6 +55,7 @@ var sizedAtBoot = []struct {
 	{"kernel/threads-max", 1, 1<<30 - 1}, {"fs/file-max", 1, 1 << 40}, {"fs/epoll/max_user_watches", 1, 1 << 40},
 	{"user/max_inotify_watches", 1, 1 << 20}, {"net/ipv4/tcp_mem", 3, 1 << 40}, {"net/ipv4/udp_mem", 3, 1 << 40},
 	{"net/ipv4/tcp_rmem", 1, 6 << 20}, {"net/ipv4/tcp_wmem", 1, 4 << 20},
+	{"net/ipv4/tcp_max_orphans", 1, 1 << 18}, {"net/ipv4/tcp_max_tw_buckets", 1, 1 << 18},
 }
 
 // scaleLimits gives a guest that grows the limits that it would have booted with.
@@ -74,6 +75,10 @@ func scaleLimits(memory int64) error {
 		if err := os.WriteFile(path, []byte(strings.Join(words, " ")), 0); err != nil {
 			return err
 		}
+	}
+	// A small guest has this one's floor, which says nothing of its scale.
+	if err := setSysctl("net.ipv4.tcp_max_syn_backlog", strconv.FormatInt(max(128, memory>>24), 10)); err != nil {
+		return err
 	}
 	// The crun that waits has its limits already.
 	for _, pid := range append(children(), os.Getpid()) {

@@ -8,8 +8,9 @@ const (
 	Command = "serve"
 	// WarmCommand starts a shim that boots a guest, and then waits for a pod.
 	WarmCommand = "warm"
-	// VerdictDescriptor is a pipe that such a shim closes when its guest is ready. After a failure, it has written the cause.
+	// VerdictDescriptor is a pipe to which such a shim writes why it failed, or NoFailure once its guest is ready or not wanted.
 	VerdictDescriptor = 3
+	NoFailure         = "ok"
 	// WarmFolder has in pods/ID a link to the socket of the shim that a sandbox has claimed. The launcher sends it one message: the
 	// listener and the log as descriptors, and the namespace, the bundle and TTRPC_ADDRESS with NULs between. One byte accepts them.
 	WarmFolder = "/run/fastiov/warm"

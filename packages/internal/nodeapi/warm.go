@@ -54,3 +54,6 @@ type WarmPool struct {
 	// Problem is why the last guest did not get ready.
 	Problem string `json:"problem"`
 }
+
+// Leasable is true of the states in which a pod can have a VF.
+func (s State) Leasable() bool { return s == Free || s == Warm }

@@ -81,7 +81,7 @@ func (n Node) Obstacle(node nodeapi.Node, withVF bool) error {
 		return ErrNoLink
 	case crowded && node.Memory.FreeBytes < config.MinGuestMemory+n.Config.Guest.MemoryAllowance:
 		return ErrFull
-	case !withVF, has(func(vf nodeapi.VF) bool { return vf.State == nodeapi.Free && vf.Reason == "" }):
+	case !withVF, has(func(vf nodeapi.VF) bool { return vf.State.Leasable() && vf.Reason == "" }):
 		return nil
 	case len(node.VFs) == 0:
 		return fmt.Errorf("the node has lost its VFs: %s", append(node.PoolProblems, "there is no pool")[0])

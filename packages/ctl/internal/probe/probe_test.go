@@ -28,6 +28,7 @@ func TestOnlyAMissingLinkOrOtherPodsExcuseAVersion(t *testing.T) {
 		{nodeapi.Node{VFs: []nodeapi.VF{unplugged, free}, Memory: room}, nil},
 		{nodeapi.Node{VFs: []nodeapi.VF{unplugged}, Memory: room}, ErrNoLink},
 		{nodeapi.Node{VFs: []nodeapi.VF{unplugged, taken}, Memory: room, Pods: tenant}, ErrFull},
+		{nodeapi.Node{VFs: []nodeapi.VF{{PF: live, State: nodeapi.Warm}, taken}, Memory: room, Pods: tenant}, nil},
 		{nodeapi.Node{VFs: []nodeapi.VF{free}, Pods: tenant}, ErrFull},
 		{nodeapi.Node{VFs: []nodeapi.VF{free}}, nil},
 		{nodeapi.Node{VFs: []nodeapi.VF{{PF: live, State: nodeapi.Quarantined}}, Memory: room, Pods: tenant}, nil},

@@ -116,7 +116,7 @@ func (t *test) run(ctx context.Context, pool string) (results []Result, _ error)
 	for _, vf := range node.VFs {
 		if vf.Pool == pool && vf.Reason != "" {
 			obstacle = "it needs two free VFs: " + vf.Reason
-		} else if vf.Pool == pool && vf.State == nodeapi.Free {
+		} else if vf.Pool == pool && vf.State.Leasable() {
 			free = append(free, vf.Address)
 		}
 	}

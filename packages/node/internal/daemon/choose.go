@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -83,7 +84,7 @@ func (d *Daemon) choose(in nodeapi.LeaseRequest, allocated allocations) (member,
 		state, reason := d.stateOf(m.VF)
 		counts[state]++
 		switch {
-		case state == nodeapi.Free, state == nodeapi.Warm:
+		case state.Leasable():
 			free = append(free, m)
 		case state == nodeapi.Releasing:
 			returning = append(returning, m)
@@ -91,8 +92,9 @@ func (d *Daemon) choose(in nodeapi.LeaseRequest, allocated allocations) (member,
 			causes = append(causes, fmt.Sprintf("%s is quarantined: %s", m.Address, reason))
 		}
 	}
-	d.rank(free, in.SandboxID)
-	d.preferWarm(free, in)
+	room := d.expectedRoom(d.room())
+	d.rank(free, in.SandboxID, maps.Clone(room))
+	d.preferWarm(free, in, room)
 	for _, m := range free {
 		err := d.device(m.VF).Check()
 		if err == nil {
@@ -130,11 +132,10 @@ func scope(selector nodeapi.Selector) string {
 	return "on this node"
 }
 
-// rank puts first the NUMA node of the sandbox's other VFs, then the node with the most guest memory
-// to spare, and there the PF with the most free VFs, which spreads the pods over the ports.
-func (d *Daemon) rank(free []member, sandboxID string) {
+// expectedRoom is each NUMA node's free memory, once the pods that have a VF there are admitted.
+func (d *Daemon) expectedRoom(accounts []account) map[int]int64 {
 	room := map[int]int64{}
-	for _, account := range d.room() {
+	for _, account := range accounts {
 		room[account.node] = account.free
 	}
 	// A pod's size is unknown until its admission. In a burst, that comes after many more leases.
@@ -143,6 +144,12 @@ func (d *Daemon) rank(free []member, sandboxID string) {
 			room[l.VF.NUMANode] -= d.opts.Config.Guest.DefaultMemory
 		}
 	}
+	return room
+}
+
+// rank puts first the NUMA node of the sandbox's other VFs, then the node with the most guest memory
+// to spare, and there the PF with the most free VFs, which spreads the pods over the ports.
+func (d *Daemon) rank(free []member, sandboxID string, room map[int]int64) {
 	if node := home(d.leasesOf(sandboxID)); node != device.AnyNode {
 		room[node] = math.MaxInt64
 	}

@@ -19,8 +19,8 @@ import (
 type guest struct {
 	state.Guest
 	shimExited, vmmExited bool
-	// reserved is when this daemon booked it for the warm pool.
-	reserved time.Time
+	// reserved is when this daemon booked it for the warm pool, and claimed when it found that a pod has its VF.
+	reserved, claimed time.Time
 	// watching ends when the guest does.
 	watching context.Context
 	unwatch  context.CancelFunc

@@ -119,7 +119,8 @@ func (d *Daemon) claim(ctx context.Context, in nodeapi.LeaseRequest, allocated a
 		}
 		d.refresh()
 		chosen, lack := d.choose(in, allocated)
-		if lack != nil && mayFallBack(in) {
+		// A warm guest's VF is free in a moment, and the fallback would be for life.
+		if lack != nil && mayFallBack(in) && (!lack.passes || !d.leases[chosen.Address].isPooled()) {
 			return nil, lack.err
 		}
 		if lack == nil {

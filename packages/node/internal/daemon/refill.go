@@ -60,7 +60,7 @@ func (d *Daemon) nextWarm() (_ *lease, node int, found bool) {
 			state, _ := d.stateOf(m.VF)
 			return state != nodeapi.Free
 		})
-		d.rank(free, "")
+		d.rank(free, "", d.expectedRoom(accounts))
 		for _, m := range free {
 			if len(accounts) == 0 {
 				break
@@ -165,6 +165,7 @@ func (d *Daemon) trimRegularly() {
 		}
 		d.mu.Lock()
 		d.trim()
+		d.endAbandoned()
 		d.mu.Unlock()
 	}
 }
@@ -179,6 +180,19 @@ func (d *Daemon) trim() {
 			lacking[k]++
 			slog.Info("a warm guest is ended", "guest", l.Warm, "surplus", surplus)
 			logFailure("ending a warm guest", d.beginRelease(l))
+		}
+	}
+}
+
+// endAbandoned is for a pod that took a warm VF and brought no shim of ours, as one of runc's does.
+func (d *Daemon) endAbandoned() {
+	for _, l := range d.leases {
+		switch g := d.guests[l.Warm]; {
+		case g == nil || l.isPooled():
+		case g.claimed.IsZero():
+			g.claimed = time.Now()
+		case time.Since(g.claimed) > d.opts.Config.Timeouts.Start:
+			d.endWarm(l)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,7 +47,7 @@ func (d *Daemon) mayClaim(in nodeapi.LeaseRequest) bool {
 }
 
 // preferWarm puts first the guests that need no change, then those that do, and last those that would have to end.
-func (d *Daemon) preferWarm(members []member, in nodeapi.LeaseRequest) {
+func (d *Daemon) preferWarm(members []member, in nodeapi.LeaseRequest, room map[int]int64) {
 	mayClaim := d.mayClaim(in)
 	cost := func(m member) int {
 		switch l := d.leases[m.Address]; {
@@ -54,12 +55,20 @@ func (d *Daemon) preferWarm(members []member, in nodeapi.LeaseRequest) {
 			return 2
 		case !mayClaim || !d.isReady(l):
 			return 3
+		case isCrowded(m.NUMANode, room):
+			return 2
 		case kindOf(l.LeaseRequest).settings != kindOf(in).settings:
 			return 1
 		}
 		return 0
 	}
 	slices.SortStableFunc(members, func(a, b member) int { return cmp.Compare(cost(a), cost(b)) })
+}
+
+// isCrowded is true of a NUMA node with less than half the room of another. A pod that went there for a warm guest might not fit.
+func isCrowded(node int, room map[int]int64) bool {
+	own, known := room[node]
+	return known && own < slices.Max(slices.Collect(maps.Values(room)))/2
 }
 
 // takeOver replaces a ready guest's lease by a pod's, and shows the pod's launcher the way to that guest's shim.
@@ -97,6 +106,8 @@ func (d *Daemon) house(pod *state.Guest, leases []*lease, fits bool) (err error)
 		case g == nil:
 		case g.Shim != pod.Shim:
 			d.endWarm(l)
+			return errYielding
+		case g.Left:
 			return errYielding
 		case !fits || !g.running() || g.WarmedFor != d.warm.digest:
 			return rpc.Errorf(nodeapi.CodeUnfit, "the pod does not fit its warm guest")

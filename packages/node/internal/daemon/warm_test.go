@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/node/internal/process"
@@ -193,7 +194,9 @@ func TestAClaimedGuestNeverGoesBackToThePool(t *testing.T) {
 func TestWarmGuestsYieldTheirVFsAndMemoryAndNoMore(t *testing.T) {
 	r := warmRig(t, 4, 4, 4)
 	guests := []warmGuest{r.warmUp(), r.warmUp(), r.warmUp(), r.warmUp()}
-	left := func() int { return len(slices.DeleteFunc(slices.Clone(guests), func(w warmGuest) bool { return w.shim.Exited() })) }
+	left := func() int {
+		return len(slices.DeleteFunc(slices.Clone(guests), func(w warmGuest) bool { return w.shim.Exited() }))
+	}
 	r.lease("a", func(in *nodeapi.LeaseRequest) { in.Cold = true })
 	if left() != 3 {
 		t.Errorf("%d guests are left after a pod that can have none", left())
@@ -268,5 +271,42 @@ func TestDrainingSparesAClaimedGuest(t *testing.T) {
 		if spared := w.vf() == claimed; w.shim.Exited() == spared || !spared && r.vf(w.vf()).State != nodeapi.Free {
 			t.Errorf("VF %s is %+v", w.vf(), r.vf(w.vf()))
 		}
+	}
+}
+
+func TestAGuestThatIsClaimedAndGetsNoPodEnds(t *testing.T) {
+	r := warmRig(t, 1, 1, 1)
+	r.restart(func(opts *Options) { opts.Config.Timeouts.Start = time.Millisecond })
+	w := r.warmUp()
+	r.lease("a", anyMAC)
+	r.expectEnded(w)
+	r.until("its memory is free", func() bool { return r.Describe().Memory.FreeBytes == gib })
+	r.expect(w.vf(), nodeapi.Leased)
+}
+
+func TestWarmGuestsSpreadOverNUMANodesAndDrawNoPodToAFullOne(t *testing.T) {
+	r := newRig(t, 3, 3)
+	r.restart(func(opts *Options) { opts.Config.Warm.MinGuests, opts.Config.Warm.MaxGuests = 2, 2 })
+	first, second := r.warmUp(), r.warmUp()
+	if first.NUMANode == second.NUMANode {
+		t.Fatalf("both guests are on node %d", first.NUMANode)
+	}
+	on := func(vf string) option { return func(in *nodeapi.LeaseRequest) { in.Selector.Address = vf } }
+	r.lease("claims", on(second.vf()))
+	beside := slices.IndexFunc(r.Describe().VFs, func(vf nodeapi.VF) bool { return vf.State == nodeapi.Free && vf.NUMANode == first.NUMANode })
+	r.lease("large", on(r.Describe().VFs[beside].Address))
+	_, err := r.tryAdmit("large", 800*mib)
+	r.must(err)
+	if vf := r.vf(r.lease("next", anyMAC)); vf.NUMANode == first.NUMANode {
+		t.Errorf("the next pod got %+v", vf)
+	}
+}
+
+func TestAPodDoesNotFallBackFromAVFThatAWarmGuestIsGivingUp(t *testing.T) {
+	r, _ := newTapRig(t, config.IPVTap, 0)
+	r.restart(func(opts *Options) { opts.Config.Warm.MinGuests, opts.Config.Warm.MaxGuests = 1, 1 })
+	booting, err := r.reserve()
+	if r.must(err); r.tap("a", orTap).Address != booting.vf() {
+		t.Errorf("the node is %+v", r.Describe())
 	}
 }

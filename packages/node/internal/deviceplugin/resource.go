@@ -64,7 +64,7 @@ func (r *resource) set(offers []daemon.Offer) {
 			offers[i].Usable = false
 		}
 		// It writes a checkpoint for each list, and does not care which VFs are free.
-		offers[i].Free = false
+		offers[i].Free, offers[i].Warm = false, false
 	}
 	if !slices.Equal(offers, r.offers) {
 		close(r.changed)

@@ -2,6 +2,7 @@
 package refill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -70,11 +71,11 @@ func startShim() error {
 	if _ = theirs.Close(); err != nil {
 		return err
 	}
-	failure, err := io.ReadAll(verdict)
-	if len(failure) > 0 {
-		return errors.New(string(failure))
+	text, err := io.ReadAll(verdict)
+	if err != nil || string(text) == handover.NoFailure {
+		return err
 	}
-	return err
+	return errors.New(cmp.Or(string(text), "the shim was killed before its guest was ready"))
 }
 
 // reap holds no thread for each shim, as a wait for it would.
