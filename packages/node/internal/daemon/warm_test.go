@@ -285,7 +285,10 @@ func TestAGuestThatIsClaimedAndGetsNoPodEnds(t *testing.T) {
 }
 
 func TestWarmGuestsSpreadOverNUMANodesAndDrawNoPodToAFullOne(t *testing.T) {
-	r := newRig(t, 3, 3)
+	r := newRig(t, 4, 4)
+	r.lease("small")
+	_, err := r.tryAdmit("small", 64*mib)
+	r.must(err)
 	r.restart(func(opts *Options) { opts.Config.Warm.MinGuests, opts.Config.Warm.MaxGuests = 2, 2 })
 	first, second := r.warmUp(), r.warmUp()
 	if first.NUMANode == second.NUMANode {
@@ -295,7 +298,7 @@ func TestWarmGuestsSpreadOverNUMANodesAndDrawNoPodToAFullOne(t *testing.T) {
 	r.lease("claims", on(second.vf()))
 	beside := slices.IndexFunc(r.Describe().VFs, func(vf nodeapi.VF) bool { return vf.State == nodeapi.Free && vf.NUMANode == first.NUMANode })
 	r.lease("large", on(r.Describe().VFs[beside].Address))
-	_, err := r.tryAdmit("large", 800*mib)
+	_, err = r.tryAdmit("large", 800*mib)
 	r.must(err)
 	if vf := r.vf(r.lease("next", anyMAC)); vf.NUMANode == first.NUMANode {
 		t.Errorf("the next pod got %+v", vf)
