@@ -72,6 +72,10 @@ func (s Summary) failures() (lines []string) {
 func Addresses() (lines []string) {
 	links, _ := net.Interfaces() // With an error there are none to show.
 	for _, link := range links {
+		// An ipvtap has its pod's address.
+		if strings.HasPrefix(link.Name, nodeapi.SoftwareLinks) {
+			continue
+		}
 		addresses, _ := link.Addrs()
 		for _, address := range addresses {
 			if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
