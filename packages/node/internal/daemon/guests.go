@@ -261,5 +261,8 @@ func (d *Daemon) strike(g *guest) {
 	d.forgetIfGone(g.SandboxID)
 	if g.isWarm() {
 		d.forgetWarm(g.Warm)
+	} else if g.Warm != "" {
+		// containerd's clean-up knows only the pod's cgroup, and its Leave may have cut the watcher short.
+		d.background.Go(func() { logFailure("removing a warm cgroup", d.opts.EndGuest(d.life, nodeapi.WarmParent, g.Warm)) })
 	}
 }

@@ -313,3 +313,22 @@ func TestAPodDoesNotFallBackFromAVFThatAWarmGuestIsGivingUp(t *testing.T) {
 		t.Errorf("the node is %+v", r.Describe())
 	}
 }
+
+func TestAPodThatLeavesBeforeItsShimIsMissedStillEndsItsWarmCgroup(t *testing.T) {
+	r, ended := warmRig(t, 1, 1, 1), make(chan string, 4)
+	r.restart(func(opts *Options) {
+		opts.EndGuest = func(_ context.Context, parent, id string) error {
+			ended <- parent + "/" + id
+			return nil
+		}
+	})
+	w := r.warmUp()
+	r.lease("a", anyMAC)
+	_, err := r.admitTo(w, nodeapi.AdmitRequest{SandboxID: "a"})
+	r.must(err)
+	w.killVMM()
+	r.leave("a")
+	if r.Close(); len(ended) != 1 || <-ended != nodeapi.WarmParent+"/"+w.ID {
+		t.Error("its cgroup stays")
+	}
+}
