@@ -24,7 +24,7 @@ type Warm struct {
 	Keep time.Duration
 }
 
-var defaultWarm = Warm{Memory: 128 * spelling.MiB, MaxMemory: 4 * spelling.GiB, MaxVCPUs: 4, Keep: 10 * time.Minute}
+var defaultWarm = Warm{Memory: 128 * spelling.MiB, MaxMemory: 4 * spelling.GiB, MaxVCPUs: 4, Keep: 7 * time.Minute}
 
 func warmTable(w *Warm) table {
 	return table{"warm", []key{

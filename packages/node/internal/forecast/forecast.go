@@ -10,8 +10,10 @@ import (
 )
 
 const (
-	// headroom is for a burst that is larger than those that are remembered.
-	headroom = 1.5
+	// headroom is mostly for a burst that comes before the last one's guests are replaced.
+	headroom = 2
+	// reserve stays for reserveKeeps times keep after a burst of its size or more, to meet the first after a quiet spell.
+	reserve, reserveKeeps = 4, 20
 	// forgotten is what a single use has faded to after keep.
 	forgotten = 1.0 / 8
 )
@@ -24,6 +26,8 @@ type Forecast struct {
 	last time.Duration
 	// taken is how many guests were not replaced yet, as of last.
 	taken float64
+	// reserveUntil is 0 before the first burst.
+	reserveUntil time.Duration
 }
 
 // New remembers a single use for keep, and eight for twice as long. It looks no deeper than most.
@@ -39,6 +43,9 @@ func (f *Forecast) Observe(now time.Duration, replaced float64) {
 	}
 	f.last, f.taken = now, min(max(f.taken-replaced, 0)+1, float64(len(f.uses)))
 	f.uses[int(math.Ceil(f.taken))-1]++
+	if f.taken >= reserve {
+		f.reserveUntil = now + reserveKeeps*f.keep
+	}
 }
 
 // Last is when a pod was last observed.
@@ -46,13 +53,15 @@ func (f *Forecast) Last() time.Duration { return f.last }
 
 // Want returns how many guests to hold now.
 func (f *Forecast) Want(now time.Duration) int {
-	fade := f.fade(now)
-	for depth := len(f.uses); depth > 0; depth-- {
-		if f.uses[depth-1]*fade > forgotten {
-			return min(int(math.Ceil(headroom*float64(depth))), len(f.uses))
-		}
+	depth, fade := len(f.uses), f.fade(now)
+	for depth > 0 && f.uses[depth-1]*fade <= forgotten {
+		depth--
 	}
-	return 0
+	want := min(headroom*depth, len(f.uses))
+	if now < f.reserveUntil {
+		return max(want, reserve)
+	}
+	return want
 }
 
 func (f *Forecast) fade(now time.Duration) float64 {

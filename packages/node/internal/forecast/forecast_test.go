@@ -23,7 +23,16 @@ func TestABurstIsCoveredWithRoomToSpareUntilItIsForgotten(t *testing.T) {
 	f := New(time.Minute, 100)
 	expect(t, f, 0, 0)
 	burst(f, 0, 8)
-	expect(t, f, 59*time.Second, 12)
+	expect(t, f, 59*time.Second, 16)
+	expect(t, f, 61*time.Second, 4)
+	expect(t, f, 19*time.Minute, 4)
+	expect(t, f, 21*time.Minute, 0)
+}
+
+func TestAFewPodsLeaveNoReserve(t *testing.T) {
+	f := New(time.Minute, 100)
+	burst(f, 0, 3)
+	expect(t, f, 59*time.Second, 6)
 	expect(t, f, 61*time.Second, 0)
 }
 
@@ -33,8 +42,8 @@ func TestWhatIsNeededOftenIsKeptLongerThanWhatWasNeededOnce(t *testing.T) {
 	for range 7 {
 		burst(f, 0, 4)
 	}
-	expect(t, f, 90*time.Second, 6)
-	expect(t, f, 121*time.Second, 0)
+	expect(t, f, 90*time.Second, 8)
+	expect(t, f, 121*time.Second, 4)
 }
 
 func TestPodsThatComeNoFasterThanTheRefillNeedFewGuests(t *testing.T) {
@@ -46,7 +55,7 @@ func TestPodsThatComeNoFasterThanTheRefillNeedFewGuests(t *testing.T) {
 	for i := range 15 {
 		f.Observe(time.Duration(100+i)*time.Second, 0.5)
 	}
-	expect(t, f, 115*time.Second, 14)
+	expect(t, f, 115*time.Second, 18)
 }
 
 func TestAFloodStaysWithinTheBound(t *testing.T) {

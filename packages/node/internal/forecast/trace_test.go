@@ -1,11 +1,15 @@
 package forecast
 
 import (
-	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
+
+	"gonum.org/v1/gonum/stat"
+
+	"fastiov/packages/internal/config"
 )
 
 type arrival struct {
@@ -34,7 +38,7 @@ func trace(seed uint64) (arrivals []arrival) {
 
 // replay runs a pool that gains a guest each second while it wants one. With fixed set, it wants that many.
 func replay(arrivals []arrival, fixed int) (servedWarm, meanGuests float64) {
-	f := New(10*time.Minute, 200)
+	f := New(config.Default().Warm.Keep, 200)
 	ready, hits, pods, guestSeconds, now := fixed, 0, 0, 0, time.Duration(0)
 	for _, next := range arrivals {
 		for ; now < next.at; now += time.Second {
@@ -56,18 +60,20 @@ func replay(arrivals []arrival, fixed int) (servedWarm, meanGuests float64) {
 
 // BenchmarkTrace sets the forecast against the smallest fixed pool that serves as many pods warm. Seeds below 1000 are for tuning.
 func BenchmarkTrace(b *testing.B) {
-	for seed := uint64(1001); seed <= 1010; seed++ {
-		b.Run(fmt.Sprint("seed-", seed), func(b *testing.B) {
-			arrivals := trace(seed)
-			served, guests := replay(arrivals, 0)
-			var fixedServed, fixedGuests float64
-			for fixed := 1; fixedServed < served; fixed++ {
-				fixedServed, fixedGuests = replay(arrivals, fixed)
-			}
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(100*served, "%warm")
-			b.ReportMetric(guests, "guests")
-			b.ReportMetric(guests/fixedGuests, "of-fixed")
-		})
+	var percents, ratios []float64
+	for seed := uint64(1001); seed <= 1100; seed++ {
+		arrivals := trace(seed)
+		served, guests := replay(arrivals, 0)
+		var fixedServed, fixedGuests float64
+		for fixed := 1; fixedServed < served; fixed++ {
+			fixedServed, fixedGuests = replay(arrivals, fixed)
+		}
+		percents, ratios = append(percents, 100*served), append(ratios, guests/fixedGuests)
+	}
+	b.ReportMetric(0, "ns/op")
+	for unit, values := range map[string][]float64{"%warm": percents, "of-fixed": ratios} {
+		b.ReportMetric(stat.Mean(values, nil), unit)
+		b.ReportMetric(slices.Min(values), unit+"-least")
+		b.ReportMetric(slices.Max(values), unit+"-most")
 	}
 }
