@@ -157,7 +157,7 @@ func TestATenantsSwitchRunsOnlyWhileItIsWantedAndKeepsNothingOfAPod(t *testing.T
 	const flows = "ovs-ofctl --no-stats dump-flows fiovswitch | sort"
 	softwareNode(t)
 	expectEqual(t, "with no tenant", sh(t, running), "inactive inactive")
-	applyConfig(t, "[[software_network]]\nname = 'soft'\nkind = 'tenant'\nvni = 7\nspare = 1")
+	applyConfig(t, "[[software_network]]\nname = 'soft'\nkind = 'tenant'\nvni = 7\nspare = 1\nmax_connections = 20")
 	awaitNetwork(t, 1)
 	before := sh(t, flows)
 	useNetwork(t, object{"software_network": "soft", "security_group": object{"ingress": []object{{"protocol": "tcp", "ports": 80}}}})
@@ -168,9 +168,23 @@ func TestATenantsSwitchRunsOnlyWhileItIsWantedAndKeepsNothingOfAPod(t *testing.T
 	if number(t, connections) == 0 {
 		t.Error("no connection is tracked")
 	}
+	t.Run("a pod's connections are bounded, by a restarted switch too", func(t *testing.T) {
+		sh(t, "systemctl restart fastiov-switch")
+		awaitNetwork(t, 1)
+		// The other pod's group drops these, so only the sender's tracks them.
+		execIn(t, pods[0].ContainerID, fmt.Sprintf("ping -c 1 -W 1 %s; for port in $(seq 100 140); do nc -w 2 %[1]s $port & done; wait", pods[1].IP))
+		expectEqual(t, "the most in one zone", number(t, "ovs-dpctl dump-conntrack | grep -o 'zone=[0-9]*' | sort | uniq -c | sort -n | awk 'END {print $1}'"), 20)
+	})
 	must(t, host.RemovePods(bounded(t)))
 	expectEqual(t, "flows", sh(t, flows), before)
 	expectEqual(t, "tracked connections", number(t, connections), 0)
+	t.Run("a pod does not join the tenant that is given its VNI", func(t *testing.T) {
+		startPods(t, 1, 64, "echo ready")
+		applyConfig(t, "[[software_network]]\nname = 'other'\nkind = 'tenant'\nvni = 7\nspare = 0")
+		eventually(t, "no tap", "ls /sys/class/net | grep -x 'fiov[0-9]*' || echo no tap")
+		eventually(t, "the same flows", "[ \"$(%s)\" != %s ] || echo the same flows", flows, node.Quote(before))
+		must(t, host.RemovePods(bounded(t)))
+	})
 	applyConfig(t, "")
 	eventually(t, "inactive inactive", running)
 }

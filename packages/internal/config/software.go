@@ -25,6 +25,8 @@ const (
 	defaultSpare = 8
 	// tenantMTU leaves VXLAN its 50 bytes on an ordinary link.
 	tenantMTU = 1450
+	// defaultConnections is a 16th of the kernel's table on a node of 4 GiB or more.
+	defaultConnections = 16384
 )
 
 // SoftwareNetwork gives pods taps in place of VFs.
@@ -39,6 +41,8 @@ type SoftwareNetwork struct {
 	// VNI, MTU and Peers are a tenant's. Peers has the other nodes' IPv4 addresses.
 	VNI, MTU int
 	Peers    []string
+	// MaxConnections bounds the tracked connections of each pod of a tenant.
+	MaxConnections int
 }
 
 // Tunnels is what the system's services need to know of the tenant networks.
@@ -67,6 +71,7 @@ func softwareKeys(n *SoftwareNetwork) []key {
 		numberKey("max_rx_rate", &n.MaxRxRate, 0, maxRate),
 		countKey("vni", &n.VNI, 1<<24-1),
 		numberKey("mtu", &n.MTU, 1280, 9000),
+		countKey("max_connections", &n.MaxConnections, 1<<24),
 		listKey("peers", `the IPv4 addresses of nodes, such as "192.0.2.11"`, &n.Peers, words, func(text string) (string, bool) {
 			address, err := netip.ParseAddr(text)
 			return address.String(), err == nil && address.Is4() && address.IsGlobalUnicast()
@@ -101,7 +106,7 @@ func (p *parser) readSoftwareNetworks(t table, list []any) {
 			return
 		}
 		if n.Kind == Tenant {
-			n.MTU = cmp.Or(n.MTU, tenantMTU)
+			n.MTU, n.MaxConnections = cmp.Or(n.MTU, tenantMTU), cmp.Or(n.MaxConnections, defaultConnections)
 			tunnels.On, tunnels.Peers = true, slices.Compact(slices.Sorted(slices.Values(slices.Concat(tunnels.Peers, n.Peers))))
 		}
 		p.config.SoftwareNetworks = append(p.config.SoftwareNetworks, n)
@@ -130,6 +135,8 @@ func (n SoftwareNetwork) lack() fault {
 		return fault{"vni", onlyTenants}
 	case n.MTU != 0:
 		return fault{"mtu", onlyTenants}
+	case n.MaxConnections != 0:
+		return fault{"max_connections", onlyTenants}
 	case n.Peers != nil:
 		return fault{"peers", onlyTenants}
 	}
@@ -157,7 +164,7 @@ func (n SoftwareNetwork) String() string {
 	if n.Kind != Tenant {
 		return text + fmt.Sprintf("link = %q\n", n.Link)
 	}
-	text += fmt.Sprintf("vni = %d\nmtu = %d\n", n.VNI, n.MTU)
+	text += fmt.Sprintf("vni = %d\nmtu = %d\nmax_connections = %d\n", n.VNI, n.MTU, n.MaxConnections)
 	if len(n.Peers) > 0 {
 		text += `peers = ["` + strings.Join(n.Peers, `", "`) + "\"]\n"
 	}

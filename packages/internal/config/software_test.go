@@ -13,7 +13,7 @@ const (
 )
 
 func TestSoftwareNetworksAreReadAndWrittenBack(t *testing.T) {
-	c, err := Parse("node.toml", []byte(onLink+"spare = 0\n"+blue+"peers = '192.0.2.2, 192.0.2.1'\nmax_tx_rate = 10\nmax_rx_rate = 20"))
+	c, err := Parse("node.toml", []byte(onLink+"spare = 0\n"+blue+"peers = '192.0.2.2, 192.0.2.1'\nmax_tx_rate = 10\nmax_rx_rate = 20\nmax_connections = 30"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -21,7 +21,7 @@ func TestSoftwareNetworksAreReadAndWrittenBack(t *testing.T) {
 	want.Host.Tunnels = Tunnels{On: true, Peers: []string{"192.0.2.1", "192.0.2.2"}}
 	want.SoftwareNetworks = []SoftwareNetwork{
 		{Name: "soft", Kind: IPVTap, Link: "eno1"},
-		{Name: "blue", Kind: Tenant, Spare: 8, MaxTxRate: 10, MaxRxRate: 20, VNI: 7, MTU: 1450, Peers: []string{"192.0.2.2", "192.0.2.1"}},
+		{Name: "blue", Kind: Tenant, Spare: 8, MaxTxRate: 10, MaxRxRate: 20, VNI: 7, MTU: 1450, MaxConnections: 30, Peers: []string{"192.0.2.2", "192.0.2.1"}},
 	}
 	again, err := Parse("node.toml", []byte(c.String()))
 	if diff := cmp.Diff(want, c) + cmp.Diff(want, again); diff != "" || err != nil {
@@ -37,6 +37,7 @@ func TestASoftwareNetworkThatCannotWorkIsRefusedAtItsLine(t *testing.T) {
 		"[[software_network]]\nname = 'a'\nkind='tenant'":  "vni: missing",
 		"[[software_network]]\nname = 'a'\nkind='macvtap'": "link: missing",
 		onLink + "vni = 7":                                 `:5: software_network[1].vni: only the kind "tenant"`,
+		onLink + "max_connections = 7":                     `max_connections: only the kind "tenant"`,
 		onLink + onLink:                                    "is an earlier network too",
 		onLink + other(onLink):                             "Linux gives a link only one kind",
 		blue + other(blue):                                 `7 is that of "blue" too`,

@@ -36,7 +36,15 @@ func (d *Daemon) recoverTaps() (err error) {
 	if links == nil {
 		links = taps.Kernel{}
 	}
-	tenants := vswitch.New(networks, leased, d.opts.Config.Timeouts.Call)
+	var joined []taps.Tap
+	for _, tap := range leased {
+		if !tap.HasLostTenant(networks) {
+			joined = append(joined, tap)
+		} else if err := links.Destroy(tap.Slot); err != nil {
+			return err
+		}
+	}
+	tenants := vswitch.New(networks, joined, d.opts.Config.Timeouts.Call)
 	if d.taps, err = taps.NewPool(networks, links, tenants, leased); err != nil {
 		return err
 	}

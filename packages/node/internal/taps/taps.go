@@ -30,6 +30,8 @@ type Tap struct {
 	MAC   string                `json:"mac"`
 	MTU   int                   `json:"mtu"`
 	Group nodeapi.SecurityGroup `json:"group,omitzero"`
+	// MaxConnections bounds those that the group tracks.
+	MaxConnections int `json:"max_connections,omitempty"`
 }
 
 // Name is that of the tap's link.
@@ -37,6 +39,11 @@ func (t Tap) Name() string { return tapName(t.Slot) }
 
 // File is what a VMM opens.
 func (t Tap) File() string { return "/dev/tap" + strconv.Itoa(t.Index) }
+
+// HasLostTenant is true of a tap that must go, though its pod runs: its VNI may be another tenant's now.
+func (t Tap) HasLostTenant(networks []config.SoftwareNetwork) bool {
+	return t.Kind == config.Tenant && !slices.ContainsFunc(networks, func(n config.SoftwareNetwork) bool { return n.Name == t.Network && n.VNI == t.VNI })
+}
 
 // Links is the kernel's side of the devices.
 type Links interface {
@@ -208,7 +215,7 @@ func (p *Pool) lower(network config.SoftwareNetwork) string {
 }
 
 func (p *Pool) make(network config.SoftwareNetwork) (Tap, error) {
-	tap := Tap{Network: network.Name, Kind: network.Kind, Lower: p.lower(network), VNI: network.VNI}
+	tap := Tap{Network: network.Name, Kind: network.Kind, Lower: p.lower(network), VNI: network.VNI, MaxConnections: network.MaxConnections}
 	p.mu.Lock()
 	for p.slots[tap.Slot] {
 		tap.Slot++

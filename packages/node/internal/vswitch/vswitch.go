@@ -40,9 +40,10 @@ type Switch struct {
 	tenants []config.SoftwareNetwork
 	timeout time.Duration
 
-	// changing orders the commands, and guards pods. It is taken before mu.
+	// changing orders the commands, and guards the two maps. It is taken before mu.
 	changing sync.Mutex
-	pods     map[int]taps.Tap
+	// departed has the taps whose connections may still be tracked. Both are by slot.
+	pods, departed map[int]taps.Tap
 
 	mu sync.Mutex
 	// problem is nil while the switch is set up, and only then is ready closed.
@@ -54,7 +55,7 @@ type Switch struct {
 
 // New takes the tenants among the networks, and their pods among the taps. timeout bounds each command.
 func New(networks []config.SoftwareNetwork, leased []taps.Tap, timeout time.Duration) *Switch {
-	s := &Switch{timeout: timeout, pods: map[int]taps.Tap{}, problem: errDown, ready: make(chan struct{})}
+	s := &Switch{timeout: timeout, pods: map[int]taps.Tap{}, departed: map[int]taps.Tap{}, problem: errDown, ready: make(chan struct{})}
 	s.tenants = slices.DeleteFunc(slices.Clone(networks), func(n config.SoftwareNetwork) bool { return n.Kind != config.Tenant })
 	for _, tap := range leased {
 		if tap.Kind == config.Tenant {
@@ -173,7 +174,13 @@ func (s *Switch) setUp(ctx context.Context) error {
 	for _, tap := range s.pods {
 		all.addPod(tap)
 	}
-	return s.change(ctx, all.String())
+	if err := s.change(ctx, all.String()); err != nil {
+		return err
+	}
+	for _, tap := range s.departed {
+		err = errors.Join(err, s.forgetConnections(ctx, tap))
+	}
+	return err
 }
 
 // Attach implements taps.Switch.
@@ -181,7 +188,7 @@ func (s *Switch) Attach(ctx context.Context, tap taps.Tap) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	// The slot's last pod may have gone while the switch was down.
-	if err := s.forgetConnections(ctx, tap); err != nil {
+	if err := errors.Join(s.forgetConnections(ctx, tap), s.boundConnections(ctx, tap)); err != nil {
 		return err
 	}
 	s.pods[tap.Slot] = tap
@@ -194,8 +201,11 @@ func (s *Switch) Attach(ctx context.Context, tap taps.Tap) error {
 func (s *Switch) Detach(ctx context.Context, tap taps.Tap) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	_, attached := s.pods[tap.Slot]
-	if delete(s.pods, tap.Slot); !attached || s.Check() != nil {
+	delete(s.pods, tap.Slot)
+	if tap.Group.Filters() {
+		s.departed[tap.Slot] = tap
+	}
+	if s.Check() != nil {
 		return
 	}
 	if err := errors.Join(s.change(ctx, fmt.Sprintf("delete cookie=%d/-1\n", zone(tap))), s.forgetConnections(ctx, tap)); err != nil {
@@ -209,6 +219,18 @@ func (s *Switch) forgetConnections(ctx context.Context, tap taps.Tap) error {
 		return nil
 	}
 	_, err := s.run(ctx, "", "ovs-ofctl", "ct-flush-zone", bridge, strconv.Itoa(zone(tap)))
+	if err == nil {
+		delete(s.departed, tap.Slot)
+	}
+	return err
+}
+
+// boundConnections keeps one pod from filling the node's table. The kernel holds the bound, so it outlasts the switch.
+func (s *Switch) boundConnections(ctx context.Context, tap taps.Tap) error {
+	if !tap.Group.Filters() {
+		return nil
+	}
+	_, err := s.run(ctx, "", "ovs-appctl", "--target", control, "dpctl/ct-set-limits", fmt.Sprintf("zone=%d,limit=%d", zone(tap), tap.MaxConnections))
 	return err
 }
 
