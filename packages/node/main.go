@@ -49,7 +49,7 @@ func main() {
 	commands := map[string]func() error{
 		"prepare": onNode(prepareNode),
 		"templates": onNode(func(ctx context.Context, node prepare.Node) error {
-			return templates.Make(ctx, template.Local(), node.Config.Timeouts.Start, len(node.Config.SoftwareNetworks) > 0)
+			return templates.Make(ctx, template.Local(), node.Config.Timeouts.Start)
 		}),
 		"hotplug": onNode(func(ctx context.Context, node prepare.Node) error { return node.Pools(ctx) }),
 		"serve":   onNode(serve),

@@ -19,11 +19,11 @@ import (
 
 // Make makes each template that has been asked for. It needs a cgroup and a working directory of its own.
 // withTaps has them load the driver for software networks too.
-func Make(ctx context.Context, store template.Store, timeout time.Duration, withTaps bool) error {
+func Make(ctx context.Context, store template.Store, timeout time.Duration) error {
 	return store.Serve(func(shape template.Shape, files *template.Template) error {
 		ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the guest did not answer within %s", timeout))
 		defer cancel()
-		err := save(ctx, shape, files, deviceAliases(withTaps))
+		err := save(ctx, shape, files, deviceAliases())
 		if err == nil {
 			err = tryOut(ctx, shape, files)
 		}
@@ -132,12 +132,10 @@ func withGuest(ctx context.Context, shape template.Shape, config vmm.Config, use
 	return err
 }
 
-// deviceAliases names each kind of device that the pools hold.
-func deviceAliases(withTaps bool) (aliases []string) {
-	if withTaps {
-		const virtioNet = "virtio:d00000001v00001AF4"
-		aliases = append(aliases, virtioNet)
-	}
+// deviceAliases names each kind of device that a pod may get.
+func deviceAliases() []string {
+	const virtioNet = "virtio:d00000001v00001AF4"
+	aliases := []string{virtioNet}
 	files, _ := filepath.Glob("/sys/bus/pci/drivers/vfio-pci/*/modalias")
 	for _, file := range files {
 		text, err := os.ReadFile(file)
