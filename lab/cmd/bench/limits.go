@@ -51,7 +51,7 @@ func (b *bench) tune(ctx context.Context, t trial) error {
 		return err
 	}
 	const reset = "fastiovctl tune --reset >/dev/null"
-	said, err := b.Run(ctx, fmt.Sprintf("%s; fastiovctl tune --network node --pods %d --memory %dMiB --trials %d --rounds 3",
+	said, err := b.Run(ctx, fmt.Sprintf("%s; fastiovctl tune --network node --pods %d --memory %dMiB --trials %d --rounds 3 2>&1",
 		reset, t.Pods, t.MemoryMiB, b.tuningTrials), nil)
 	if err != nil {
 		return err

@@ -107,13 +107,15 @@ func (b *bench) warmUp(ctx context.Context, wanted []trial) (trials []trial, _ e
 			fmt.Printf("Leaving out %s, which needs the lab\n", t.Variant)
 			continue
 		}
-		if trials = append(trials, t); slices.Contains(sizes, t.MemoryMiB) {
-			continue
+		trials, sizes = append(trials, t), append(sizes, t.MemoryMiB)
+		if variants[t.Variant].tenants > 0 {
+			sizes = append(sizes, residentMiB)
 		}
-		sizes = append(sizes, t.MemoryMiB)
-		fmt.Printf("Warming up with pods of %d MiB\n", t.MemoryMiB)
-		for _, pods := range []int{1, min(status.room(t.MemoryMiB, overVF), 4)} {
-			if err := b.untimedBurst(ctx, "fastiov", pods, t.MemoryMiB); err != nil {
+	}
+	for _, size := range slices.Compact(slices.Sorted(slices.Values(sizes))) {
+		fmt.Printf("Warming up with pods of %d MiB\n", size)
+		for _, pods := range []int{1, min(status.room(size, overVF), 4)} {
+			if err := b.untimedBurst(ctx, "fastiov", pods, size); err != nil {
 				return nil, err
 			}
 		}

@@ -52,8 +52,9 @@ func (b *bench) addBridge(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reading the peer's MAC: %w", err)
 	}
-	// A daemon that answers has removed the devices of the variant before.
-	_, err = b.Run(ctx, fmt.Sprintf(`fastiovctl status; ip link add %s up type bridge; ip link set %s master %[1]s
+	// The daemon may still be removing the devices of the variant before.
+	_, err = b.Run(ctx, fmt.Sprintf(`while compgen -G '/sys/class/net/fiov[0-9]*' && [ $SECONDS -lt 300 ]; do sleep 0.5; done
+		ip link add %s up type bridge; ip link set %s master %[1]s
 		bridge link set dev %[2]s learning off; bridge fdb replace %s dev %[2]s master static`, bridge, node.Quote(b.uplink), mac), nil)
 	return err
 }
