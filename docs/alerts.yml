@@ -8,7 +8,7 @@ groups:
         annotations:
           summary: "The check {{ $labels.check }} fails: run `fastiovctl check`."
       - alert: FastIOVPoolIsNearlyEmpty
-        expr: sum without (state) (fastiov_vfs{state="free"}) / sum without (state) (fastiov_vfs) < 0.05
+        expr: sum without (state) (fastiov_vfs{state=~"free|warm"}) / sum without (state) (fastiov_vfs) < 0.05
         for: 15m
         annotations:
           summary: "Under 5% of the VFs of the pool {{ $labels.pool }} are free."

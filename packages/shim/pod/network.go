@@ -114,6 +114,10 @@ func (p *Pod) loadDrivers(ctx context.Context, network agentapi.Network) (err er
 	if p.vfioNodes, err = call(ctx, p, agentapi.LoadDrivers, network); err == nil {
 		return nil
 	}
+	return p.driverFailure(err)
+}
+
+func (p *Pod) driverFailure(err error) error {
 	_, fromAgent := errors.AsType[*rpc.Error](err)
 	if err = fmt.Errorf("%w; the console ends with %q", err, p.machine.Console); fromAgent {
 		// A copy finds its devices late, and sets them up without the firmware.

@@ -90,7 +90,7 @@ func (p *Pod) warmUp(ctx context.Context, grant nodeapi.WarmGrant) (err error) {
 	_ = os.WriteFile(filepath.Join(p.Group.Path, "../cpu.weight"), []byte("20"), 0)
 	return p.stage("vf-driver", func() error {
 		if _, err := call(ctx, p, agentapi.Warm, network); err != nil {
-			return fmt.Errorf("%w; the console ends with %q", err, p.machine.Console)
+			return p.driverFailure(err)
 		}
 		return nil
 	})

@@ -63,13 +63,17 @@ func (n Node) statusCommand() *cobra.Command {
 
 func (s status) text() string {
 	size, onOff := spelling.FormatSize, map[bool]string{true: "on", false: "off"}
+	warmVFs := ""
+	if s.VFs.Warm > 0 {
+		warmVFs = fmt.Sprintf("%d warm, ", s.VFs.Warm)
+	}
 	rows := [][]string{
 		{"version", s.Version},
 		{"pods", strconv.Itoa(s.Pods)},
 		{"starts", fmt.Sprintf("%d under way, of at most %d; %d queued", s.Starts.Running, s.Starts.Limit, s.Starts.Queued)},
 		{"limits", s.Limits.Summary()},
-		{"VFs", fmt.Sprintf("%d free of %d; %d leased, %d in use, %d releasing, %d quarantined",
-			s.VFs.Free, s.VFs.Total, s.VFs.Leased, s.VFs.InUse, s.VFs.Releasing, s.VFs.Quarantined)},
+		{"VFs", fmt.Sprintf("%d free of %d; %s%d leased, %d in use, %d releasing, %d quarantined",
+			s.VFs.Free, s.VFs.Total, warmVFs, s.VFs.Leased, s.VFs.InUse, s.VFs.Releasing, s.VFs.Quarantined)},
 		{"memory", fmt.Sprintf("%s free of %s; %s known zero", size(s.Memory.FreeBytes), size(s.Memory.TotalBytes), size(s.Memory.KnownZeroBytes))},
 		{"fast path", fmt.Sprintf("skip_image_map %s, decoupled_zeroing %s, map_on_demand %s, async_driver %s, idle_reset %s, guest_templates %s, long_turns %s",
 			onOff[s.FastPath.SkipImageMap], onOff[s.FastPath.DecoupledZeroing], onOff[s.FastPath.MapOnDemand], onOff[s.FastPath.AsyncDriver],

@@ -86,6 +86,9 @@ func (d *Daemon) choose(in nodeapi.LeaseRequest, allocated allocations) (member,
 		switch {
 		case state.Leasable():
 			free = append(free, m)
+		// A pod with a fallback waits only for a warm guest's.
+		case state == nodeapi.Releasing && d.leases[m.Address].isPooled():
+			returning = slices.Insert(returning, 0, m)
 		case state == nodeapi.Releasing:
 			returning = append(returning, m)
 		case state == nodeapi.Quarantined && len(causes) == 0:

@@ -20,12 +20,12 @@ const mostKinds = 32
 // kind is what pods have in common that can take each other's warm guests unchanged.
 type kind struct {
 	pool string
-	// settings has no MAC.
+	// settings has no MAC, and no guaranteed rate: a guest that waits must book none of its port's.
 	settings nodeapi.Settings
 }
 
 func kindOf(in nodeapi.LeaseRequest) kind {
-	in.Settings.MAC = ""
+	in.Settings.MAC, in.Settings.MinTxRate = "", 0
 	return kind{in.Selector.Pool, in.Settings}
 }
 

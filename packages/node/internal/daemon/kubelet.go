@@ -61,13 +61,14 @@ func (d *Daemon) Offers() (offers []Offer) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.refresh()
-	room := d.expectedRoom(d.room())
-	for _, m := range d.members(nodeapi.Selector{}) {
+	members := d.members(nodeapi.Selector{})
+	crowded := d.crowded(members, d.expectedRoom(d.room()))
+	for _, m := range members {
 		state, _ := d.stateOf(m.VF)
 		l := d.leases[m.Address]
 		unknownToKubelet := l != nil && l.Selector.Address == "" && !l.isPooled()
 		usable := state != nodeapi.Quarantined && !unknownToKubelet && d.device(m.VF).Check() == nil
-		offers = append(offers, Offer{m.VF, m.pool, usable, state.Leasable(), d.isReady(l) && !isCrowded(m.NUMANode, room)})
+		offers = append(offers, Offer{m.VF, m.pool, usable, state.Leasable(), d.isReady(l) && !crowded[m.NUMANode]})
 	}
 	return offers
 }

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/kata"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
@@ -48,14 +48,14 @@ func (d *Daemon) mayClaim(in nodeapi.LeaseRequest) bool {
 
 // preferWarm puts first the guests that need no change, then those that do, and last those that would have to end.
 func (d *Daemon) preferWarm(members []member, in nodeapi.LeaseRequest, room map[int]int64) {
-	mayClaim := d.mayClaim(in)
+	mayClaim, crowded := d.mayClaim(in), d.crowded(members, room)
 	cost := func(m member) int {
 		switch l := d.leases[m.Address]; {
 		case l == nil:
 			return 2
 		case !mayClaim || !d.isReady(l):
 			return 3
-		case isCrowded(m.NUMANode, room):
+		case crowded[m.NUMANode]:
 			return 2
 		case kindOf(l.LeaseRequest).settings != kindOf(in).settings:
 			return 1
@@ -65,10 +65,17 @@ func (d *Daemon) preferWarm(members []member, in nodeapi.LeaseRequest, room map[
 	slices.SortStableFunc(members, func(a, b member) int { return cmp.Compare(cost(a), cost(b)) })
 }
 
-// isCrowded is true of a NUMA node with less than half the room of another. A pod that went there for a warm guest might not fit.
-func isCrowded(node int, room map[int]int64) bool {
-	own, known := room[node]
-	return known && own < slices.Max(slices.Collect(maps.Values(room)))/2
+// crowded has the NUMA nodes on which a pod might not fit, though it would beside another of these VFs.
+func (d *Daemon) crowded(members []member, room map[int]int64) map[int]bool {
+	var most int64
+	for _, m := range members {
+		most = max(most, room[m.NUMANode])
+	}
+	crowded := map[int]bool{}
+	for node, own := range room {
+		crowded[node] = node != device.AnyNode && max(own, 0) < max(most/2, min(most, d.warm.MaxMemory))
+	}
+	return crowded
 }
 
 // takeOver replaces a ready guest's lease by a pod's, and shows the pod's launcher the way to that guest's shim.
@@ -126,13 +133,32 @@ func (d *Daemon) house(pod *state.Guest, leases []*lease, fits bool) (err error)
 		}
 	}
 	pod.NUMANode, err = d.place(pod.MemoryBytes, home(leases))
+	if err != nil && d.mayComeFree(pod.MemoryBytes, home(leases)) {
+		return errYielding
+	}
 	return err
+}
+
+// mayComeFree says whether a pod would fit if the guests ended that others have claimed, and may yet prove unfit for.
+func (d *Daemon) mayComeFree(memory int64, home int) bool {
+	accounts, undecided := d.room(), int64(0)
+	if len(accounts) == 0 {
+		return false
+	}
+	chosen, _ := accountFor(accounts, home)
+	for _, l := range d.leases {
+		if g := d.guests[l.Warm]; g != nil && g.NUMANode == chosen.node && !l.isPooled() && !l.Releasing {
+			undecided += g.MemoryBytes
+		}
+	}
+	return undecided > 0 && chosen.free+undecided >= memory
 }
 
 // noteAdmission drops the record that a pod's has replaced, and tells the forecast.
 func (d *Daemon) noteAdmission(g *guest, leases []*lease, fits bool) {
 	if before := d.guests[g.Warm]; before != nil {
 		d.strike(before)
+		d.announce()
 	}
 	if !fits {
 		return
