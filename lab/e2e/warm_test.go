@@ -61,6 +61,7 @@ func TestAPodClaimsAWarmGuest(t *testing.T) {
 		container := pod.run(t, "mkdir /m; mount -t tmpfs -o size=1g m /m; head -c 200m /dev/zero >/m/fill && echo filled; exec sleep inf", sized(400, 2))
 		eventually(t, "filled", "crictl logs %s 2>&1", container)
 		expectEqual(t, "vCPUs and interfaces", execIn(t, container, "echo $(nproc; ls /sys/class/net)"), "2 eth0 lo")
+		expectEqual(t, "routes of the trial link", execIn(t, container, "ip route show table all | grep -c 192.0.2 || true"), "0")
 		expectText(t, execIn(t, container, "ping -c 5 -i 0.1 -s 60000 -W 60 "+node.Peer.String()), "bytes from")
 		within := func(what, script string, least, most int) {
 			if value, _ := strconv.Atoi(execIn(t, container, script)); value < least || value > most {

@@ -54,7 +54,7 @@ func serve() error {
 	server := methods(set, &console.Console{Children: children})
 	handle(server, agentapi.Warm, func(in agentapi.Network) error {
 		_, err := network.LoadDrivers(in)
-		return errors.Join(err, rehearse(), boot.Warm())
+		return errors.Join(err, rehearse(), boot.Warm(), set.Trial(ctx), network.Trial())
 	})
 	err = boot.Report(ctx, func(welcome agentapi.Welcome) error {
 		network.LoadDriversAhead(welcome.DeviceAliases)
