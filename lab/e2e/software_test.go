@@ -67,6 +67,18 @@ func TestAPodOnAnIPVTapIsGuardedAndOutlivesTheDaemonAndItsDeviceDoesNotOutliveIt
 		execIn(t, container, node.PingPeer+"; ip address add 198.18.9.9/32 dev eth0; ping -c 1 -W 1 -I 198.18.9.9 198.18.0.1; "+node.PingPeer)
 		expectEqual(t, "pings that arrived, of two honest ones and a forged one", echoesAtPeer(t)-before, 2)
 	})
+	t.Run("from ARP that is not about it", func(t *testing.T) {
+		heard := func(arguments string) int {
+			const count = "crictl exec %s cat /sys/class/net/eth0/statistics/rx_packets"
+			before := number(t, count, container)
+			peer(t, "sh", "-c", "for i in $(seq 40); do busybox arping -c 1 -w 1 -I peer "+arguments+" & done; wait")
+			execIn(t, container, node.PingPeer)
+			return number(t, count, container) - before
+		}
+		if questions, announcements := heard("198.18.9.8"), heard("-U "+node.Peer.String()); questions >= 20 || announcements < 20 {
+			t.Errorf("of 40 each, it heard %d questions and %d announcements", questions, announcements)
+		}
+	})
 	t.Run("by the firewall", func(t *testing.T) {
 		const refused = `nft list chain inet fastiov from_pod | sed -nE 's/.*counter packets ([0-9]+).*/\1/p'`
 		// With no reverse path filter, the kernel would drop an address of its own links before the firewall saw it.
@@ -146,7 +158,7 @@ func TestAPooledDeviceSparesAStartMostOfItsRTNL(t *testing.T) {
 	applyLinkNetwork(t, "ipvtap", 0, "")
 	count("unpooled")
 	applyLinkNetwork(t, "ipvtap", 1, "")
-	expectEqual(t, "the daemon's, for an address, its route and the guard", count("pooled"), 3)
+	expectEqual(t, "the daemon's, for an address, its route and two filters", count("pooled"), 4)
 	if counts["pooled"] >= counts["unpooled"] || counts["no network"] == 0 {
 		t.Errorf("the counts are %v", counts)
 	}

@@ -151,6 +151,9 @@ func (Kernel) Assign(tap *Tap, addresses []netip.Prefix) (err error) {
 			}
 		}
 	}
+	if err := setFilter(tap.Index, netlink.HANDLE_MIN_INGRESS, unix.ETH_P_ARP, sieve(addresses)); err != nil {
+		return fmt.Errorf("setting the filter of ARP: %w", err)
+	}
 	return setGuard(tap.Index, guard(mac, addresses))
 }
 

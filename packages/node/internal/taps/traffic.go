@@ -16,8 +16,16 @@ func addHooks(index int) error {
 	return netlink.QdiscAdd(&netlink.Clsact{QdiscAttrs: netlink.QdiscAttrs{LinkIndex: index, Parent: netlink.HANDLE_CLSACT, Handle: netlink.MakeHandle(0xffff, 0)}})
 }
 
-// setGuard replaces the filter of all that a link sends. The netlink package can't pass classic BPF.
+// setGuard replaces the filter of all that a link sends.
 func setGuard(index int, filter program) error {
+	if err := setFilter(index, netlink.HANDLE_MIN_EGRESS, unix.ETH_P_ALL, filter); err != nil {
+		return fmt.Errorf("setting the filter against spoofing: %w", err)
+	}
+	return nil
+}
+
+// setFilter replaces a link's first filter in one direction. The netlink package can't pass classic BPF.
+func setFilter(index int, direction uint32, protocol uint16, filter program) error {
 	assembled, err := bpf.Assemble(filter)
 	if err != nil {
 		return err
@@ -29,7 +37,7 @@ func setGuard(index int, filter program) error {
 	const priority = 1
 	request := nl.NewNetlinkRequest(unix.RTM_NEWTFILTER, unix.NLM_F_CREATE|unix.NLM_F_REPLACE|unix.NLM_F_ACK)
 	request.AddData(&nl.TcMsg{
-		Ifindex: int32(index), Handle: 1, Parent: netlink.HANDLE_MIN_EGRESS, Info: netlink.MakeHandle(priority, nl.Swap16(unix.ETH_P_ALL)),
+		Ifindex: int32(index), Handle: 1, Parent: direction, Info: netlink.MakeHandle(priority, nl.Swap16(protocol)),
 	})
 	request.AddData(nl.NewRtAttr(nl.TCA_KIND, nl.ZeroTerminated("bpf")))
 	options := nl.NewRtAttr(nl.TCA_OPTIONS, nil)
@@ -37,10 +45,8 @@ func setGuard(index int, filter program) error {
 	options.AddRtAttr(nl.TCA_BPF_OPS, code)
 	options.AddRtAttr(nl.TCA_BPF_FLAGS, nl.Uint32Attr(nl.TCA_BPF_FLAG_ACT_DIRECT))
 	request.AddData(options)
-	if _, err := request.Execute(unix.NETLINK_ROUTE, 0); err != nil {
-		return fmt.Errorf("setting the filter against spoofing: %w", err)
-	}
-	return nil
+	_, err = request.Execute(unix.NETLINK_ROUTE, 0)
+	return err
 }
 
 // shape bounds what a link sends. It queues, since TCP gets far less than a rate that is enforced by drops alone.
