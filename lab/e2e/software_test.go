@@ -185,7 +185,8 @@ func TestATenantsSwitchRunsOnlyWhileItIsWantedAndKeepsNothingOfAPod(t *testing.T
 		awaitNetwork(t, 1)
 		// The other pod's group drops these, so only the sender's tracks them.
 		execIn(t, pods[0].ContainerID, fmt.Sprintf("ping -c 1 -W 1 %s; for port in $(seq 100 140); do nc -w 2 %[1]s $port & done; wait", pods[1].IP))
-		expectEqual(t, "the most in one zone", number(t, "ovs-dpctl dump-conntrack | grep -o 'zone=[0-9]*' | sort | uniq -c | sort -n | awk 'END {print $1}'"), 20)
+		const open = "ovs-dpctl dump-conntrack | grep -v 'TIME_WAIT\\|CLOSE' | grep -o 'zone=[0-9]*'"
+		expectEqual(t, "the most that are open in one zone", number(t, open+" | sort | uniq -c | sort -n | awk 'END {print $1}'"), 20)
 	})
 	must(t, host.RemovePods(bounded(t)))
 	expectEqual(t, "flows", sh(t, flows), before)

@@ -99,3 +99,18 @@ func TestAGuardHoldsTheMostAddressesOfEitherFamilyAndBarsTheOther(t *testing.T) 
 		t.Error("wrong verdicts for a pod with only IPv6")
 	}
 }
+
+func TestAGuestHearsOnlyARPThatIsAboutItOrAnnouncesAnAddress(t *testing.T) {
+	for _, c := range []struct {
+		own, sender string
+		heard       bool
+	}{{"192.0.2.1/24", "192.0.2.9", true}, {"192.0.2.7/24", "192.0.2.1", true}, {"192.0.2.7/24", "192.0.2.9", false}, {"2001:db8::7/64", "192.0.2.9", false}} {
+		machine, err := bpf.NewVM(sieve([]netip.Prefix{netip.MustParsePrefix(c.own)}))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if verdict, err := machine.Run(arp(otherMAC, c.sender)); err != nil || (int32(verdict) == -1) != c.heard {
+			t.Errorf("%+v: the verdict on ARP about 192.0.2.1 is %d, %v", c, verdict, err)
+		}
+	}
+}
