@@ -195,7 +195,7 @@ func TestATenantsSwitchRunsOnlyWhileItIsWantedAndKeepsNothingOfAPod(t *testing.T
 		startPods(t, 1, 64, "echo ready")
 		applyConfig(t, "[[software_network]]\nname = 'other'\nkind = 'tenant'\nvni = 7\nspare = 0")
 		eventually(t, "no tap", "ls /sys/class/net | grep -x 'fiov[0-9]*' || echo no tap")
-		eventually(t, "the same flows", "[ \"$(%s)\" != %s ] || echo the same flows", flows, node.Quote(before))
+		eventually(t, before, "%s", flows)
 		must(t, host.RemovePods(bounded(t)))
 	})
 	applyConfig(t, "")
