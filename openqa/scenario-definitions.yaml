@@ -54,6 +54,16 @@ job_templates:
       SPARE_PODS: '1'
       QEMURAM: '2048'
       QEMUCPUS: '2'
+  pool-faults:
+    product: fastiov
+    machine: sriov
+    settings:
+      MODULES: boot prepare start_pods break_warm_starts break_tap_starts reach_pods remove_pods
+      PFS: '1'
+      PODS: '1'
+      SPARE_PODS: '1'
+      QEMURAM: '2048'
+      QEMUCPUS: '2'
   soak:
     product: fastiov
     machine: sriov

@@ -25,8 +25,8 @@ sub run ($self, @) {
     $self->output_of(<<~'END');
         echo 1024 >/proc/sys/net/ipv4/neigh/default/gc_thresh1
         tar -xOf /usr/share/fastiov-lab/images/busybox.tar layer.tar | tar -C /var/tmp --extract --strip-components 2 ./bin/busybox
-        while compgen -G '/run/fastiov/templates/wanted/*' || systemctl is-active --quiet fastiov-templates; do sleep 1; done
         END
+    $self->await_templates;
     $self->keep(census => $self->census);
     return;
 }

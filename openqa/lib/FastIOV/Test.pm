@@ -91,12 +91,19 @@ sub expect_reachable ($self) {
     return $self->expect_text('what the peer gets from port 22', $greeting, 'SSH-2.0');
 }
 
+sub await_templates ($self) {
+    return $self->output_of(q{while compgen -G '/run/fastiov/templates/wanted/*' || systemctl is-active --quiet fastiov-templates; do sleep 1; done});
+}
+
 sub census ($self) { return $self->output_of('bash /run/lab/census.sh') }
 
 # A shim exits a moment after containerd is done with it.
 sub expect_census ($self, $want, $when) {
     my ($got, $deadline) = ($self->census, time + 300);
-    $got = $self->output_of('sleep 2; bash /run/lab/census.sh') while $got ne $want && time < $deadline;
+    while ($got ne $want && time < $deadline) {
+        sleep 2;
+        $got = $self->census;
+    }
     return $self->expect_equal("what the node holds $when", $got, $want);
 }
 
