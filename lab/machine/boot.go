@@ -27,8 +27,8 @@ var (
 	errQEMUExited = errors.New("QEMU exited: it failed, or the node powered off or reset")
 	// escapes matches the terminal's control sequences, which firmware and systemd use freely.
 	escapes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\)|.)|\r`)
-	// kernelFault matches the first line of a report.
-	kernelFault = regexp.MustCompile(`^\[[ 0-9.]+\] (BUG:|kernel BUG|Oops|Kernel panic|Out of memory|INFO: task|rcu: INFO)`)
+	// kernelFault matches the first line of a report, which may follow the login prompt.
+	kernelFault = regexp.MustCompile(`\[[ 0-9.]+\] (BUG:|kernel BUG|Oops|Kernel panic|Out of memory|INFO: task|rcu: INFO)`)
 )
 
 // awaitBoot waits for the end of a boot other than the one with the id lastBoot.

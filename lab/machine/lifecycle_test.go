@@ -121,7 +121,7 @@ func TestACrashIsFoundBehindTheNextBoot(t *testing.T) {
 		t.Errorf("a sound boot has the crash %q", crash)
 	}
 
-	const oops = "[  61.5] BUG: kernel NULL pointer dereference\n[  61.6] Kernel panic - not syncing\n"
+	const oops = "fastiov login: [  61.5] BUG: kernel NULL pointer dereference\n[  61.6] Kernel panic - not syncing\n"
 	must(t, os.WriteFile(lab.path(lab.file(consoleLog)), []byte(boot+oops+boot), 0o644))
 	if crash := lab.Crash(); !strings.HasPrefix(crash, oops) || strings.Count(crash, "\n") >= crashLines {
 		t.Errorf("got %q", crash)
