@@ -37,9 +37,9 @@ type warmPool struct {
 	// inherited counts the guests of the last daemon, which are wanted until that has faded too.
 	inherited      map[kind]int
 	inheritedUntil time.Duration
-	// latest is the kind of the last pod. crowded says that others were starting beside that.
-	latest  kind
-	crowded bool
+	// latest is the kind of the last pod. lulls is the queue's count as that came.
+	latest kind
+	lulls  int
 	// refillTime is how long the pool takes to gain a guest, and refillers how many it boots at once.
 	refillTime   time.Duration
 	refillers    int
@@ -68,7 +68,7 @@ func (w *warmPool) resume(k kind) {
 	w.latest = k
 }
 
-func (w *warmPool) observe(k kind, crowded bool) {
+func (w *warmPool) observe(k kind, lulls int) {
 	if w.forecasts[k] == nil {
 		if len(w.forecasts) == mostKinds {
 			delete(w.forecasts, slices.MinFunc(slices.Collect(maps.Keys(w.forecasts)), func(a, b kind) int {
@@ -80,11 +80,11 @@ func (w *warmPool) observe(k kind, crowded bool) {
 	f, now := w.forecasts[k], timeline.Now()
 	replaced := float64(now-f.Last()) / float64(w.refillTime)
 	// Nothing is refilled while pods start.
-	if w.crowded && crowded && w.latest == k {
+	if w.lulls == lulls && w.latest == k {
 		replaced = 0
 	}
 	f.Observe(now, replaced)
-	w.latest, w.crowded = k, crowded
+	w.latest, w.lulls = k, lulls
 }
 
 // noteBoot smooths the time that a guest took to get ready.

@@ -172,8 +172,7 @@ func (d *Daemon) noteAdmission(g *guest, leases []*lease, fits bool) {
 	if leases[0].Selector.Address != "" {
 		wanted.pool = leases[0].Pool
 	}
-	running, queued := d.starts.Counts()
-	d.warm.observe(wanted, running+queued > 1)
+	d.warm.observe(wanted, d.starts.Lulls())
 }
 
 // endWarm kills the shim of a lease's guest, if no pod has been admitted to that. Its watcher does the rest.

@@ -23,6 +23,7 @@ type Queue struct {
 	gates map[nodeapi.Stage]*gate
 	// turns has all that are inside the gate of the whole.
 	turns map[string]*turn
+	lulls int
 }
 
 type turn struct {
@@ -147,6 +148,13 @@ func (q *Queue) Counts() (running, waiting int) {
 	return running, len(whole.waiting) + len(q.gates[nodeapi.StageCNI].waiting)
 }
 
+// Lulls returns how often the last turn has ended with nobody waiting.
+func (q *Queue) Lulls() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.lulls
+}
+
 // HasRoom says whether one who came now would begin at once.
 func (q *Queue) HasRoom() bool {
 	q.mu.Lock()
@@ -204,5 +212,9 @@ func (q *Queue) end(id string) {
 		t.lapse.Stop()
 		delete(q.turns, id)
 		q.gates[nodeapi.StageWhole].leave(id)
+		// One who was waiting has a turn by now.
+		if len(q.turns) == 0 {
+			q.lulls++
+		}
 	}
 }
