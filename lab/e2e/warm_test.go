@@ -15,15 +15,19 @@ import (
 // warmNode has a pool of so many guests of 64 MiB. In the end it has none, and must be as it was before.
 func warmNode(t *testing.T, guests int, more string) {
 	freshNode(t, usual)
+	configureWarm(t, fmt.Sprintf("min_guests = %d\nmax_guests = %[1]d\nmemory = '64MiB'\nmax_memory = '512MiB'\n%s", guests, more))
+	awaitWarm(t, guests)
+	awaitTemplates(t)
+}
+
+func configureWarm(t *testing.T, table string) {
 	settings := usual
-	settings.Warm = fmt.Sprintf("min_guests = %d\nmax_guests = %[1]d\nmemory = '64MiB'\nmax_memory = '512MiB'\n%s", guests, more)
+	settings.Warm = table
 	must(t, host.Apply(bounded(t), settings))
 	t.Cleanup(func() {
 		must(t, host.RemovePods(bounded(t)))
 		must(t, host.Apply(bounded(t), usual))
 	})
-	awaitWarm(t, guests)
-	awaitTemplates(t)
 }
 
 // awaitWarm returns the pids of all QEMUs, once the pool is full.
@@ -128,6 +132,27 @@ func TestAPodClaimsAWarmGuest(t *testing.T) {
 	for _, fault := range []string{"cni caller", "cni daemon", "admit caller", "admit shim", "claim qemu", "claim virtiofsd", "network shim"} {
 		claiming("and is struck: "+fault, func(t *testing.T, _ func(string) bool) { t.Log(sh(t, "labtool fault %s", fault)) })
 	}
+}
+
+func TestTheWarmPoolFollowsDemand(t *testing.T) {
+	const pool = "fastiovctl status | grep -o '[0-9]* ready and [0-9]* booting'"
+	freshNode(t, usual)
+	configureWarm(t, "max_guests = 5\nmemory = '64MiB'\nkeep = '1h'")
+	expectEqual(t, "before any pod", sh(t, pool), "0 ready and 0 booting")
+	// The second burst must not be added to the first.
+	for burst := range 2 {
+		startPods(t, 2, 64, node.PingPeer)
+		must(t, host.RemovePods(bounded(t)))
+		eventually(t, "4 ready and 0 booting", pool)
+		now, err := host.WarmPool(bounded(t))
+		must(t, err)
+		expectEqual(t, "guests wanted, and pods served", fmt.Sprint(now.Wanted, now.Hits), fmt.Sprint(4, 2*burst))
+	}
+	configureWarm(t, "max_guests = 5\nmemory = '64MiB'\nkeep = '20s'")
+	startPods(t, 1, 64, node.PingPeer)
+	must(t, host.RemovePods(bounded(t)))
+	eventually(t, `"wanted": 0`, "fastiovctl status --json")
+	eventually(t, "0 ready and 0 booting", pool)
 }
 
 func TestAWarmGuestGrowsIntoZeroedPagesAndNoFurther(t *testing.T) {

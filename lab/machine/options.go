@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 	"strings"
 )
@@ -39,6 +40,15 @@ type Options struct {
 	SMT bool
 	// Progress gets a line for each stage of the boot.
 	Progress io.Writer
+}
+
+// Sized describes a node that holds so many pods, VFs and MiB of guests, and prints its progress.
+func Sized(pods, vfs, poolMiB int) Options {
+	const vfsPerPF, systemMiB, mibPerPod = 7, 1792, 16
+	return Options{
+		PFs: max(1, (vfs+vfsPerPF-1)/vfsPerPF), MemoryBytes: int64(poolMiB+systemMiB+pods*mibPerPod) * mib,
+		Config: fmt.Appendf(nil, "[memory]\nhuge_pages = \"%dMiB\"\n", poolMiB), Progress: os.Stdout,
+	}
 }
 
 // resolve fills in the defaults, and refuses a node that can't be had with that much memory available.

@@ -112,6 +112,18 @@ func (n Node) Pods(ctx context.Context) ([]Pod, error) {
 	return Decode[[]Pod](ctx, n, "fastiovctl pods --json", nil)
 }
 
+// WarmPool is `warm` in `fastiovctl status --json`.
+type WarmPool struct {
+	Ready, Booting, Wanted, Hits int
+	MemoryBytes                  int `json:"memory_bytes"`
+}
+
+// WarmPool counts the guests that wait.
+func (n Node) WarmPool(ctx context.Context) (WarmPool, error) {
+	status, err := Decode[struct{ Warm WarmPool }](ctx, n, "fastiovctl status --json", nil)
+	return status.Warm, err
+}
+
 // Timelines returns the stages of each guest's start.
 func (n Node) Timelines(ctx context.Context) ([]Timeline, error) {
 	return Decode[[]Timeline](ctx, n, "fastiovctl timeline --json", nil)

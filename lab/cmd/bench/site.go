@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"os"
 	"os/exec"
 	"runtime"
 
@@ -39,7 +38,6 @@ func openLab(ctx context.Context, e experiment) (*site, error) {
 	if err != nil {
 		return nil, err
 	}
-	const vfsPerPF, systemMiB, mibPerPod = 7, 1792, 16
 	pods, vfs, poolMiB := e.needs()
 	s := &site{
 		Node: node.Node{Shell: lab}, peer: node.Peer, peerCommand: lab.PeerCommand, facts: machineFacts{lab.Accelerator(), runtime.NumCPU()},
@@ -53,10 +51,7 @@ func openLab(ctx context.Context, e experiment) (*site, error) {
 		s.staysUp, s.close = true, func(context.Context) error { return nil }
 		return s, nil
 	}
-	return s, lab.Up(ctx, machine.Options{
-		PFs: max(1, (vfs+vfsPerPF-1)/vfsPerPF), MemoryBytes: int64(poolMiB+systemMiB+pods*mibPerPod) << 20,
-		Config: fmt.Appendf(nil, "[memory]\nhuge_pages = %q\n", s.hugePages), Progress: os.Stdout,
-	})
+	return s, lab.Up(ctx, machine.Sized(pods, vfs, poolMiB))
 }
 
 // nodeStatus is what the benchmark needs of `fastiovctl status --json`.
@@ -65,9 +60,7 @@ type nodeStatus struct {
 	Memory struct {
 		FreeBytes int `json:"free_bytes"`
 	}
-	Warm struct {
-		MemoryBytes int `json:"memory_bytes"`
-	}
+	Warm   node.WarmPool
 	Limits stageLimits
 }
 
