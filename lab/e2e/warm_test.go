@@ -135,15 +135,16 @@ func TestAPodClaimsAWarmGuest(t *testing.T) {
 }
 
 func TestTheWarmPoolFollowsDemand(t *testing.T) {
-	const pool = "fastiovctl status | grep -o '[0-9]* ready and [0-9]* booting'"
+	const pool = `fastiovctl status --json | grep -E '"(ready|booting|wanted)"' | xargs`
+	const empty = "ready: 0, booting: 0, wanted: 0,"
 	freshNode(t, usual)
 	configureWarm(t, "max_guests = 5\nmemory = '64MiB'\nkeep = '1h'")
-	expectEqual(t, "before any pod", sh(t, pool), "0 ready and 0 booting")
+	expectEqual(t, "before any pod", sh(t, pool), empty)
 	// The second burst must not be added to the first.
 	for burst := range 2 {
 		startPods(t, 2, 64, node.PingPeer)
 		must(t, host.RemovePods(bounded(t)))
-		eventually(t, "4 ready and 0 booting", pool)
+		eventually(t, "ready: 4, booting: 0,", pool)
 		now, err := host.WarmPool(bounded(t))
 		must(t, err)
 		expectEqual(t, "guests wanted, and pods served", fmt.Sprint(now.Wanted, now.Hits), fmt.Sprint(4, 2*burst))
@@ -151,8 +152,7 @@ func TestTheWarmPoolFollowsDemand(t *testing.T) {
 	configureWarm(t, "max_guests = 5\nmemory = '64MiB'\nkeep = '20s'")
 	startPods(t, 1, 64, node.PingPeer)
 	must(t, host.RemovePods(bounded(t)))
-	eventually(t, `"wanted": 0`, "fastiovctl status --json")
-	eventually(t, "0 ready and 0 booting", pool)
+	eventually(t, empty, pool)
 }
 
 func TestAWarmGuestGrowsIntoZeroedPagesAndNoFurther(t *testing.T) {
