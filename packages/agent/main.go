@@ -58,6 +58,9 @@ func serve() error {
 	})
 	err = boot.Report(ctx, func(welcome agentapi.Welcome) error {
 		network.LoadDriversAhead(welcome.DeviceAliases)
+		if welcome.VFIO {
+			return errors.Join(network.LoadVFIO(), rehearse())
+		}
 		return rehearse()
 	})
 	if err != nil {

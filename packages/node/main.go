@@ -23,6 +23,7 @@ import (
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/internal/tuned"
 	"fastiov/packages/internal/vmm"
+	"fastiov/packages/node/internal/cdi"
 	"fastiov/packages/node/internal/daemon"
 	"fastiov/packages/node/internal/deviceplugin"
 	"fastiov/packages/node/internal/firewall"
@@ -74,7 +75,7 @@ func onNode(command func(context.Context, prepare.Node) error) func() error {
 		if err != nil {
 			return err
 		}
-		return command(context.Background(), prepare.Node{Host: device.Local(), Store: store, Config: config.Adopt(config.Path, config.LastGoodPath)})
+		return command(context.Background(), prepare.Node{Host: device.Local(), Store: store, CDI: cdi.Local, Config: config.Adopt(config.Path, config.LastGoodPath)})
 	}
 }
 
@@ -107,7 +108,7 @@ func serve(ctx context.Context, node prepare.Node) error {
 	}
 	options := daemon.Options{
 		Config: node.Config, Host: node.Host, Store: node.Store, Firewall: &firewall.Pods{}, EndGuest: endGuest,
-		Timelines: timeline.Folder, WarmFolder: handover.WarmFolder, KataFolder: kata.Folder, CPUs: runtime.NumCPU(), Tuned: tuned.Local,
+		Timelines: timeline.Folder, WarmFolder: handover.WarmFolder, KataFolder: kata.Folder, CPUs: runtime.NumCPU(), Tuned: tuned.Local, CDI: node.CDI,
 	}
 	inCluster := node.Config.Host.Kubernetes.On()
 	if inCluster {

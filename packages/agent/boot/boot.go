@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/vishvananda/netlink"
@@ -75,7 +76,31 @@ func Setup(pod agentapi.Pod) error {
 	if err := unix.Sethostname([]byte(pod.Hostname)); err != nil {
 		return fmt.Errorf("setting the host name to %q: %w", pod.Hostname, err)
 	}
+	if err := reserveHugePages(pod.HugePages); err != nil {
+		return err
+	}
 	return SetSysctls(pod.Sysctls)
+}
+
+func reserveHugePages(pages int) error {
+	if pages == 0 {
+		return nil
+	}
+	const file = "/proc/sys/vm/nr_hugepages"
+	// Any signal, such as those of Go's scheduler, ends the write early and without an error.
+	for got, fruitless := 0, 0; got < pages; fruitless++ {
+		if fruitless == 3 {
+			return fmt.Errorf("the guest has room for %d of its %d huge pages: raise the pod's memory limit", got, pages)
+		}
+		if err := os.WriteFile(file, []byte(strconv.Itoa(pages)), 0); err != nil {
+			return err
+		}
+		text, _ := os.ReadFile(file) // It then counts as 0.
+		if now, _ := strconv.Atoi(strings.TrimSpace(string(text))); now > got {
+			got, fruitless = now, 0
+		}
+	}
+	return nil
 }
 
 func mountShare() error {

@@ -22,7 +22,7 @@ func LoadDrivers(network agentapi.Network) ([]agentapi.DeviceNode, error) {
 		}
 	}
 	// Before the modules, or a driver among them would take them.
-	nodes, err := handOver(network.HandedOver)
+	nodes, err := handOver(network.HandedOver, network.AssumeReset)
 	if err != nil {
 		return nil, err
 	}

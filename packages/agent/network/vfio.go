@@ -5,20 +5,34 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"fastiov/packages/internal/agentapi"
 )
 
+// LoadVFIO loads the modules by which containers drive devices.
+var LoadVFIO = sync.OnceValue(func() error {
+	return errors.Join(loadNamed("vfio enable_unsafe_noiommu_mode=1"), loadNamed("vfio_pci"))
+})
+
 // handOver binds devices to vfio-pci, and returns the nodes by which a process drives them.
 // The guest has no IOMMU. The host's confines each device to this guest.
-func handOver(addresses []string) (nodes []agentapi.DeviceNode, _ error) {
+func handOver(addresses []string, assumeReset bool) (nodes []agentapi.DeviceNode, _ error) {
 	if len(addresses) == 0 {
 		return nil, nil
 	}
-	if err := errors.Join(loadNamed("vfio enable_unsafe_noiommu_mode=1"), loadNamed("vfio_pci")); err != nil {
+	if err := LoadVFIO(); err != nil {
 		return nil, err
+	}
+	if assumeReset {
+		const parameter = "/sys/module/vfio_pci/parameters/assume_reset"
+		if err := os.WriteFile(parameter, []byte("1"), 0); err != nil {
+			return nil, err
+		}
+		// It would be untrue of a device that a container binds again.
+		defer os.WriteFile(parameter, []byte("0"), 0) //nolint:errcheck // It has just taken a write.
 	}
 	for _, address := range addresses {
 		device := path.Join(pciDevices, address)

@@ -76,6 +76,8 @@ type Pod struct {
 	Hostname string            `json:"hostname"`
 	Files    map[string]string `json:"files"`
 	Sysctls  map[string]string `json:"sysctls"`
+	// HugePages is how many of 2 MiB the containers can have.
+	HugePages int `json:"huge_pages,omitempty"`
 	// DebugConsole allows Console.
 	DebugConsole bool `json:"debug_console,omitempty"`
 	// Claim is set for a warm guest.
@@ -111,6 +113,8 @@ type Network struct {
 	Modules []string `json:"modules,omitempty"`
 	// HandedOver has the PCI addresses of the devices that containers drive through VFIO.
 	HandedOver []string `json:"handed_over,omitempty"`
+	// AssumeReset spares those the resets of their first use, as the host has made one.
+	AssumeReset bool `json:"assume_reset,omitempty"`
 	// Unbound has those of a warm guest's devices that lose their driver first. One that is also in Devices gets it again.
 	Unbound []string `json:"unbound,omitempty"`
 }

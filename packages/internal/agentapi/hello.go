@@ -27,6 +27,8 @@ type Welcome struct {
 	Template bool `json:"template"`
 	// DeviceAliases are the modaliases of the devices whose drivers a template loads ahead.
 	DeviceAliases []string `json:"device_aliases"`
+	// VFIO has a template load vfio-pci.
+	VFIO bool `json:"vfio,omitempty"`
 }
 
 // NewSeed draws a seed for a guest.

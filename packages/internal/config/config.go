@@ -19,6 +19,8 @@ const (
 	MaxVCPUs = 64
 	// MaxVFs bounds a pool. A PF reports its VFs in one netlink message of 64 KiB, at 196 bytes each.
 	MaxVFs = 300
+	// MaxInstances bounds a pool of mediated devices.
+	MaxInstances = 1000
 )
 
 // Config is node.toml, with a default for all that it leaves out.
@@ -29,7 +31,7 @@ type Config struct {
 	Guest     Guest
 	Warm      Warm
 	Admission Admission
-	// With no Pools, each SR-IOV PF gets one with all its VFs.
+	// With no pool of VFs, each SR-IOV PF gets one with all its VFs.
 	Pools            []Pool
 	SoftwareNetworks []SoftwareNetwork
 	Host             Host
@@ -48,17 +50,6 @@ type Guest struct {
 	DefaultVCPUs    int
 	MemoryAllowance int64
 	CoreScheduling  bool
-}
-
-// Pool is a named set of VFs on one PF.
-type Pool struct {
-	Name string
-	// PF is an interface's name, or a PCI address as sysfs spells it.
-	PF string
-	// VFs is 0 for as many as the PF offers.
-	VFs int
-	// Resource is its name in Kubernetes, or empty for the default.
-	Resource string
 }
 
 // Share is a part of the machine's memory: Percent of it if that is set, and otherwise Bytes.
@@ -129,13 +120,7 @@ core_scheduling = %t
 	text += c.Admission.String()
 	text += c.Warm.String()
 	for _, pool := range c.Pools {
-		text += fmt.Sprintf("\n[[pool]]\nname = %q\npf = %q\n", pool.Name, pool.PF)
-		if pool.VFs > 0 {
-			text += fmt.Sprintf("vfs = %d\n", pool.VFs)
-		}
-		if pool.Resource != "" {
-			text += fmt.Sprintf("resource = %q\n", pool.Resource)
-		}
+		text += "\n" + pool.String()
 	}
 	for _, network := range c.SoftwareNetworks {
 		text += "\n" + network.String()

@@ -65,6 +65,15 @@ resource = "example.com/front"
 [[pool]]
 pf = "3B:00.1"
 
+[[pool]]
+parent = "16:00.0"
+type = "ice-vdcm"
+instances = 9
+mac_file = "net/mac"
+vlan_file = "net/vlan"
+device_files = true
+huge_pages_each = "63MiB"
+
 [node]
 hostname = "Node1.Example.com."
 config_url = "https://me:hunter2@config.example.com/nodes/1.toml?rack=4"
@@ -152,7 +161,10 @@ var everySetting = Config{
 	HugePages: Share{Percent: 62.5},
 	Guest:     Guest{1 << 30, 2, 32 << 20, false},
 	Admission: Admission{Own: nodeapi.Limits{Starts: 12, CNI: 2, VMM: 3, Setup: 4, Create: 5}, Rest: nodeapi.LimitsNone},
-	Pools:     []Pool{{"front", "enp1s0f0", 4, "example.com/front"}, {"0000:3b:00.1", "0000:3b:00.1", 0, ""}},
+	Pools: []Pool{
+		{Name: "front", PF: "enp1s0f0", VFs: 4, Resource: "example.com/front"}, {Name: "0000:3b:00.1", PF: "0000:3b:00.1"},
+		{Name: "ice-vdcm", Parent: "0000:16:00.0", Type: "ice-vdcm", Instances: 9, MACFile: "net/mac", VLANFile: "net/vlan", DeviceFiles: true, HugePages: 64 << 20},
+	},
 	Host: Host{
 		Node: Identity{"node1.example.com", "https://me:hunter2@config.example.com/nodes/1.toml?rack=4"},
 		Management: Management{
@@ -211,6 +223,12 @@ func TestAMistakeIsRefusedWithItsFileLineKeyAndRemedy(t *testing.T) {
 		"[[pool]]\npf = \"a\"\n[[pool]]\npf = \"../b\"":            `node.toml:4: pool[2].pf: "../b" is refused`,
 		"[[pool]]\npf = \"1:0.0\"\n[[pool]]\npf = \"01:00.0\"":     `node.toml:4: pool[2].pf: "0000:01:00.0" already has the pool on line 1`,
 		"\npool = [{name=\"a\",pf=\"x\"}, {name=\"a\",pf=\"y\"}]":  `node.toml:2: pool[2].name: "a" is also the pool`,
+		"[[pool]]\nparent = 'a'":                                   `pool[1].type: missing`,
+		"[[pool]]\npf = 'a'\ntype = 'b'":                           `pool[1].pf: it makes a pool of VFs`,
+		"[[pool]]\nparent = 'a'\ntype = '../b'":                    `pool[1].type: "../b" is refused`,
+		"[[pool]]\nparent = 'a'\ntype = 'b'\nvfs = 2":              `counted by instances`,
+		"[[pool]]\nparent = 'a'\nmac_file = 'x/../../y'":           `pool[1].mac_file: "x/../../y" is refused`,
+		"pool = [{parent='a',type='b'}, {parent='a',type='b'}]":    `a parent has one pool of each type`,
 		"[guest]\ndefault_vcpus = 1\ndefault_vcpus = 2":            `node.toml:3: not valid TOML`,
 		"[timeouts]\nstart = \"0s\"\n[guest]\ndefault_vcpus = 1.5": "such as \"90s\" or \"10m\"\nnode.toml:4: guest.default_vcpus",
 	} {

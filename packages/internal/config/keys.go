@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,33 +58,6 @@ func tables(c *Config, pool *Pool, registry *Registry) []table {
 		warmTable(&c.Warm),
 		{poolTable, poolKeys(pool)},
 	}, hostTables(&c.Host, registry)...)
-}
-
-var (
-	poolName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.:-]{0,62}$`)
-	// An interface's name has no colon, so a mistyped PCI address is not taken for one.
-	interfaceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,14}$`)
-)
-
-const acceptedName = `1 to 63 ASCII letters, digits, '_', '.', ':' and '-' that begin with a letter or digit, in quotes`
-
-const acceptedPF = `an interface's name or a PCI address, such as "enp1s0f0" or "0000:01:00.0"`
-
-func poolKeys(pool *Pool) []key {
-	return []key{
-		textKey("name", acceptedName, func(text string) bool {
-			pool.Name = text
-			return poolName.MatchString(text)
-		}),
-		textKey("pf", acceptedPF, func(text string) (ok bool) {
-			if pool.PF, ok = spelling.PCIAddress(text); !ok {
-				pool.PF = text
-			}
-			return ok || interfaceName.MatchString(text)
-		}),
-		countKey("vfs", &pool.VFs, MaxVFs),
-		spelledKey("resource", spelling.AcceptedResource, &pool.Resource, spelling.Resource),
-	}
 }
 
 func switchKey(name string, to *bool) key {

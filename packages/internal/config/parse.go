@@ -244,29 +244,6 @@ func (k key) values(value any) (values []any) {
 	return values
 }
 
-func (p *parser) readPools(t table, list []any) {
-	names, pfs := map[string]string{}, map[string]string{}
-	for i, value := range list {
-		path := element(t.name, i+1)
-		p.pool = Pool{}
-		if !p.readTable(path, t, value) {
-			continue
-		}
-		p.pool.Name = cmp.Or(p.pool.Name, p.pool.PF)
-		switch pool := p.pool; {
-		case pool.PF == "":
-			p.refuse(path+".pf", "missing; accepted: %s", acceptedPF)
-		case pfs[pool.PF] != "":
-			p.refuse(path+".pf", "%q already has the pool on line %d; a PF has one pool", pool.PF, p.lines.of(pfs[pool.PF]))
-		case names[pool.Name] != "":
-			p.refuse(path+".name", "%q is also the pool on line %d; give each its own name", pool.Name, p.lines.of(names[pool.Name]))
-		default:
-			names[pool.Name], pfs[pool.PF] = path, path
-			p.config.Pools = append(p.config.Pools, pool)
-		}
-	}
-}
-
 func show(value any) string {
 	switch value := value.(type) {
 	case string:

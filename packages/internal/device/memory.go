@@ -44,6 +44,11 @@ func (h Host) HugePages() []HugePages {
 	return pools
 }
 
+// HomeAmong returns the NUMA node whose huge pages serve a device: its own or, if that has none, the first. There must be a pool.
+func (vf VF) HomeAmong(pools []HugePages) int {
+	return pools[max(0, slices.IndexFunc(pools, func(pool HugePages) bool { return pool.Node == vf.NUMANode && pool.Total > 0 }))].Node
+}
+
 // NodeMemory returns all the memory of a NUMA node, its huge pages included.
 func (h Host) NodeMemory(node int) (int64, error) {
 	path := fmt.Sprintf("%snode%d/meminfo", numaNodes, node)

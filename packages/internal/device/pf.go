@@ -59,6 +59,9 @@ func (h Host) uplink(pf string) (name string, link netlink.Link, err error) {
 	return name, &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: oldest}}, nil
 }
 
+// IsNIC is for a mediated device's parent, which may be anything.
+func (h Host) IsNIC(pf PF) bool { return len(h.entries(pciDevices+pf.Address+"/net")) > 0 }
+
 // CheckLink fails if a PF can carry no traffic. It takes none of the kernel's network locks.
 func (h Host) CheckLink(pf string) error {
 	name, _, err := h.uplink(pf)
@@ -74,12 +77,12 @@ func (h Host) CheckLink(pf string) error {
 
 // Raise sets a PF up. A VF's driver can't start without its PF's answers.
 func (h Host) Raise(pf PF) error {
-	_, link, err := h.uplink(pf.Address)
+	name, link, err := h.uplink(pf.Address)
 	if err != nil {
 		return err
 	}
 	if err := h.Links.LinkSetUp(link); err != nil {
-		return fmt.Errorf("raising %s: %w", pf.Interface, err)
+		return fmt.Errorf("raising %s: %w", name, err)
 	}
 	return nil
 }

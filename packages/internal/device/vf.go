@@ -1,6 +1,7 @@
 package device
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,7 +23,8 @@ type VF struct {
 	Group    string `json:"iommu_group"`
 	NUMANode int    `json:"numa_node"`
 	// Fault is why the VF can't be passed to a guest, or "".
-	Fault string `json:"fault,omitempty"`
+	Fault     string    `json:"fault,omitempty"`
+	Mediation Mediation `json:"mediation,omitzero"`
 }
 
 // Function is a VF that can be acted on.
@@ -42,14 +44,23 @@ func (f Function) Check() error {
 	return f.host.CheckLink(f.vf.PF)
 }
 
+// Group returns the present number of the IOMMU group, or "" if the device has gone. One that is made again may get another.
+func (f Function) Group() string {
+	if f.vf.IsMediated() {
+		return f.host.target(mediatedDevices + f.vf.Address + "/iommu_group")
+	}
+	return f.host.target(pciDevices + f.vf.Address + "/iommu_group")
+}
+
 // Held reports whether a process may still have the VF. A VFIO group opens once at a time, and opens
 // again only when its device is closed and its DMA is unmapped. So asking, while a VMM is about to
 // open the group, would make that VMM fail.
 func (f Function) Held() bool {
-	if f.vf.Group == "" {
+	group := cmp.Or(f.vf.Group, f.Group())
+	if group == "" {
 		return false
 	}
-	err := f.host.Files.Probe("/dev/vfio/" + f.vf.Group)
+	err := f.host.Files.Probe("/dev/vfio/" + group)
 	return err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENODEV)
 }
 

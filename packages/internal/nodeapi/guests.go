@@ -1,6 +1,7 @@
 package nodeapi
 
 import (
+	"strconv"
 	"time"
 
 	"fastiov/packages/internal/podnet"
@@ -52,6 +53,8 @@ type Grant struct {
 	NUMANode    int      `json:"numa_node"`
 	Devices     []Device `json:"devices"`
 	FastPath    FastPath `json:"fast_path"`
+	// HugePages is the part of MemoryBytes that comes with the devices, for the containers' HugePagesFolder.
+	HugePages int64 `json:"huge_pages,omitempty"`
 	// Warm says that the shim's warm guest is now the pod's, and is to grow to this size.
 	Warm bool `json:"warm,omitempty"`
 	// Taps are the devices on software networks.
@@ -67,6 +70,14 @@ type Grant struct {
 	HangTimeout time.Duration `json:"hang_timeout"`
 }
 
+// HugePagesFolder is where DPDK looks for its memory.
+const HugePagesFolder = "/dev/hugepages"
+
+// HugePagesOptions are those of the file system there.
+func HugePagesOptions(bytes int64) []string {
+	return []string{"nosuid", "nodev", "mode=1777", "pagesize=2M", "size=" + strconv.FormatInt(bytes, 10)}
+}
+
 // Tuning is what Kata's settings ask of one guest. Its words have been checked.
 type Tuning struct {
 	KernelParams []string `json:"kernel_params,omitempty"`
@@ -79,9 +90,9 @@ type Tuning struct {
 	DebugConsole bool `json:"debug_console,omitempty"`
 }
 
-// MustBoot is true of a guest that no template fits, since that has had its arguments, and has its drivers.
+// MustBoot is true of a guest that no template fits, since that has had its arguments, and has its modules.
 func (t Tuning) MustBoot() bool {
-	return len(t.KernelParams)+len(t.Modules) > 0 || t.VFIO || t.Debug
+	return len(t.KernelParams)+len(t.Modules) > 0 || t.Debug
 }
 
 // Device is a leased VF or tap, and the interface that it becomes.

@@ -1,6 +1,10 @@
 package nodeapi
 
-import "fastiov/packages/internal/rpc"
+import (
+	"slices"
+
+	"fastiov/packages/internal/rpc"
+)
 
 // The calls of fastiovctl.
 const (
@@ -48,6 +52,12 @@ type Node struct {
 	ConfigDigest string `json:"config_digest"`
 }
 
+// Ordinary is the node as a test pod sees it that names no pool.
+func (n Node) Ordinary() Node {
+	n.VFs = slices.DeleteFunc(slices.Clone(n.VFs), func(vf VF) bool { return vf.Special })
+	return n
+}
+
 // VF is one virtual function. Reason says why it can't be leased, if its state alone does not.
 type VF struct {
 	Address   string `json:"address"`
@@ -59,6 +69,10 @@ type VF struct {
 	MAC       string `json:"mac"`
 	VLAN      int    `json:"vlan"`
 	Reason    string `json:"reason"`
+	// MediatedType is set of a mediated device, whose Address is its UUID, and whose PF its parent.
+	MediatedType string `json:"mediated_type,omitempty"`
+	// Special is set in a pool for network functions, which a network has to name.
+	Special bool `json:"special,omitempty"`
 }
 
 // Pod is one admitted guest. Devices holds the addresses of its VFs.

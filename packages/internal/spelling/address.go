@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -30,6 +31,22 @@ func PCIAddress(text string) (address string, ok bool) {
 		}
 	}
 	return fmt.Sprintf("%04x:%02x:%02x.%x", numbers[0], numbers[1], numbers[2], numbers[3]), true
+}
+
+// Device returns the PCI address of a VF, or the UUID of a mediated device, as sysfs spells it.
+func Device(text string) (name string, ok bool) {
+	if text = strings.ToLower(strings.TrimSpace(text)); IsUUID(text) {
+		return text, true
+	}
+	return PCIAddress(text)
+}
+
+// IsUUID takes only sysfs's spelling.
+func IsUUID(text string) bool {
+	groups := strings.Split(text, "-")
+	return slices.EqualFunc(groups, []int{8, 4, 4, 4, 12}, func(group string, digits int) bool {
+		return len(group) == digits && strings.Trim(group, "0123456789abcdef") == ""
+	})
 }
 
 // MAC reads a unicast Ethernet address with colons, hyphens, Cisco's dots or no separator.

@@ -36,6 +36,7 @@ func (s Store) Serve(save func(Shape, *Template) error) error {
 func parseShape(name string) (shape Shape, ok bool) {
 	// The last two may be missing, and any other mistake changes the name.
 	_, _ = fmt.Sscanf(name, shapeFormat+growthFormat, &shape.MemoryBytes, &shape.VCPUs, &shape.SpareBytes, &shape.MaxVCPUs)
+	shape.VFIO = strings.HasSuffix(name, vfioSuffix)
 	shape.MemoryBytes, shape.SpareBytes = shape.MemoryBytes<<20, shape.SpareBytes<<20
 	return shape, shape.String() == name && shape.MemoryBytes > 0 && shape.MemoryBytes <= MaxMemory && shape.VCPUs > 0
 }

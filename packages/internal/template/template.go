@@ -23,6 +23,7 @@ const (
 	failureFile  = "failure"
 	shapeFormat  = "%dMiB-%dvcpu"
 	growthFormat = "-warm-%dMiB-%dvcpu"
+	vfioSuffix   = "-vfio"
 
 	// retryAfter is how long a failure keeps pods from asking for the same template again.
 	retryAfter = 10 * time.Minute
@@ -35,12 +36,17 @@ type Shape struct {
 	// A warm guest can grow by SpareBytes, and to MaxVCPUs. Others have 0 for both.
 	SpareBytes int64
 	MaxVCPUs   int
+	// VFIO has vfio-pci loaded, in place of the drivers that would take the devices.
+	VFIO bool
 }
 
 func (s Shape) String() string {
 	name := fmt.Sprintf(shapeFormat, s.MemoryBytes>>20, s.VCPUs)
 	if s.MaxVCPUs > 0 {
 		name += fmt.Sprintf(growthFormat, s.SpareBytes>>20, s.MaxVCPUs)
+	}
+	if s.VFIO {
+		name += vfioSuffix
 	}
 	return name
 }

@@ -46,7 +46,7 @@ type Tap struct {
 	MAC  net.HardwareAddr
 }
 
-// Config describes a guest. The only text of it in QEMU's options is PCI addresses, which CheckDevices vets.
+// Config describes a guest. The only text of it in QEMU's options is its devices' names, which CheckDevices vets.
 type Config struct {
 	Memory *Memory
 	VCPUs  int
@@ -59,7 +59,7 @@ type Config struct {
 	State *os.File
 	// Restored makes a guest that does not boot, and waits for Restore.
 	Restored bool
-	// Devices are the host's PCI addresses of the devices to pass through.
+	// Devices are the PCI addresses, or for mediated ones the UUIDs, of the devices to pass through.
 	Devices []string
 	Taps    []Tap
 	// KernelParams are words that package kata has checked. They are no option, and follow our own.
@@ -96,8 +96,8 @@ func CheckDevices(addresses []string) error {
 		return fmt.Errorf("a pod can have %d devices, and this one has %d", MaxDevices, len(addresses))
 	}
 	for _, address := range addresses {
-		if spelled, ok := spelling.PCIAddress(address); !ok || spelled != address {
-			return fmt.Errorf("%q is not a PCI address", address)
+		if spelled, ok := spelling.Device(address); !ok || spelled != address {
+			return fmt.Errorf("%q is not a PCI address or a UUID", address)
 		}
 	}
 	return nil
@@ -191,8 +191,9 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 	add("-device", "isa-serial,chardev=console")
 
 	for i, address := range c.Devices {
-		add("-device", "vfio-pci,id=%s,addr=%x,sysfsdev=%s,rombar=0,x-reset-on-open=on,x-dma-map=%s",
-			deviceID(i), firstDeviceSlot+i, sysfsFolder(address), onOff(c.DMAMap == MapAtLaunch))
+		// A mediated device is new for each pod, and may have no reset.
+		add("-device", "vfio-pci,id=%s,addr=%x,sysfsdev=%s,rombar=0,x-reset-on-open=%s,x-dma-map=%s",
+			deviceID(i), firstDeviceSlot+i, sysfsFolder(address), onOff(!spelling.IsUUID(address)), onOff(c.DMAMap == MapAtLaunch))
 	}
 	for i, tap := range c.Taps {
 		add("-netdev", "tap,id=tap%d,fd=%d,vhost=on,vhostfd=%d", i, descriptorCount+2*i, descriptorCount+2*i+1)
@@ -204,4 +205,11 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 	return append(arguments, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none")
 }
 
-func sysfsFolder(address string) string { return "/sys/bus/pci/devices/" + address }
+const mediatedBus = "/sys/bus/mdev"
+
+func sysfsFolder(address string) string {
+	if spelling.IsUUID(address) {
+		return mediatedBus + "/devices/" + address
+	}
+	return "/sys/bus/pci/devices/" + address
+}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"fastiov/packages/internal/jail"
+	"fastiov/packages/internal/spelling"
 )
 
 // jail leaves QEMU its own files, KVM, and the IOMMU groups of its devices.
@@ -23,7 +24,10 @@ func (c Config) jail(user uint32) (*jail.Jail, error) {
 		if err != nil {
 			return nil, err
 		}
-		j.Links[link] = group
+		if j.Links[link] = group; spelling.IsUUID(address) {
+			// And of a mediated device, that it is one.
+			j.Links[sysfsFolder(address)+"/subsystem"] = mediatedBus
+		}
 		j.Devices = append(j.Devices, "/dev/vfio/vfio", "/dev/vfio/"+filepath.Base(group))
 	}
 	slices.Sort(j.Devices)

@@ -4,11 +4,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/spelling"
 )
 
@@ -27,7 +30,7 @@ func RenameDevices(process *specs.Process, addresses map[string]string) error {
 			continue
 		}
 		for word := range strings.SplitSeq(value, ",") {
-			if address, ok := spelling.PCIAddress(word); ok && address == word && addresses[word] == "" {
+			if address, ok := spelling.Device(word); ok && address == word && addresses[word] == "" {
 				return fmt.Errorf("%.100s has the device %s, and no network of the pod has brought that into the guest: attach one network for each VF", name, word)
 			}
 		}
@@ -49,6 +52,31 @@ func RenameDevicesOfExec(encoded []byte, addresses map[string]string) ([]byte, e
 		return nil, err
 	}
 	return json.Marshal(process)
+}
+
+// DropHostVFIO removes the host's files for a pod's own devices, which QEMU has open. Call it before Rewrite.
+func DropHostVFIO(spec *specs.Spec) {
+	if spec.Linux == nil {
+		return
+	}
+	spec.Linux.Devices = slices.DeleteFunc(spec.Linux.Devices, func(device specs.LinuxDevice) bool {
+		isVFIO := path.Dir(device.Path) == "/dev/vfio"
+		if resources := spec.Linux.Resources; isVFIO && resources != nil {
+			resources.Devices = slices.DeleteFunc(resources.Devices, func(rule specs.LinuxDeviceCgroup) bool {
+				return rule.Major != nil && rule.Minor != nil && *rule.Major == device.Major && *rule.Minor == device.Minor
+			})
+		}
+		return isVFIO
+	})
+}
+
+// AddHugePages gives a container the guest's, in place of any folder of the host's. Call it before Rewrite.
+func AddHugePages(spec *specs.Spec, bytes int64) {
+	if bytes == 0 {
+		return
+	}
+	spec.Mounts = slices.DeleteFunc(spec.Mounts, func(mount specs.Mount) bool { return path.Clean(mount.Destination) == nodeapi.HugePagesFolder })
+	spec.Mounts = append(spec.Mounts, specs.Mount{Destination: nodeapi.HugePagesFolder, Type: "hugetlbfs", Source: "hugetlbfs", Options: nodeapi.HugePagesOptions(bytes)})
 }
 
 // AddDevices gives a container character devices of the guest. Call it after Rewrite.

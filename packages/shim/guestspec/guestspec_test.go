@@ -102,3 +102,18 @@ func TestOnlyTheStandardDeviceRuleIsLeftToTheAgent(t *testing.T) {
 		}
 	}
 }
+
+func TestTheHostsVFIOFilesAndHugePagesGiveWayToTheGuests(t *testing.T) {
+	spec := criSpec()
+	spec.Mounts = append(spec.Mounts, specs.Mount{Destination: "/dev/hugepages/", Source: "/dev/hugepages", Type: "bind"})
+	spec.Linux.Devices = []specs.LinuxDevice{{Path: "/dev/vfio/12", Major: 240, Minor: 3}, {Path: "/dev/sda", Major: 8}}
+	spec.Linux.Resources = &specs.LinuxResources{Devices: []specs.LinuxDeviceCgroup{{Access: "rwm"}, {Allow: true, Major: new(int64(240)), Minor: new(int64(3))}}}
+	DropHostVFIO(spec)
+	AddHugePages(spec, 4<<20)
+	if !TakeStandardDeviceRule(spec.Linux.Resources) || len(spec.Mounts) != 3 || spec.Mounts[2].Type != "hugetlbfs" {
+		t.Errorf("it has %+v and %+v", spec.Linux.Resources, spec.Mounts)
+	}
+	if _, err := rewrite(spec); err == nil || !strings.Contains(err.Error(), "/dev/sda") {
+		t.Errorf("another device of the host's: %v", err)
+	}
+}

@@ -61,14 +61,14 @@ func describe(config *podconfig.Config, grant nodeapi.Grant, found links.Found) 
 		for i := range grant.Devices {
 			network.HandedOver = append(network.HandedOver, vmm.GuestAddress(i))
 		}
-		grant.Devices = nil
+		grant.Devices, network.AssumeReset = nil, grant.FastPath.IdleReset
 	}
 	network.Devices = guestDevices(grant.Devices, grant.Taps, found)
 	hostname := cmp.Or(config.Hostname, config.Name)
 	const longestHostname = 64
 	hostname = hostname[:min(len(hostname), longestHostname)]
 	pod := agentapi.Pod{
-		Hostname: hostname, DebugConsole: grant.DebugConsole,
+		Hostname: hostname, DebugConsole: grant.DebugConsole, HugePages: int(grant.HugePages >> 21),
 		Files: map[string]string{
 			"hostname": hostname + "\n", "hosts": hosts(hostname, network.Devices), "resolv.conf": resolverFile(config.DNS),
 		},

@@ -97,7 +97,9 @@ func (p *Pod) findTemplate(config vmm.Config) *template.Template {
 	if !p.grant.FastPath.GuestTemplates || p.grant.MustBoot() {
 		return nil
 	}
-	saved, err := template.Local().Find(template.Shape{MemoryBytes: p.grant.MemoryBytes, VCPUs: config.VCPUs, SpareBytes: config.Spare.Size(), MaxVCPUs: config.MaxVCPUs})
+	saved, err := template.Local().Find(template.Shape{
+		MemoryBytes: p.grant.MemoryBytes, VCPUs: config.VCPUs, SpareBytes: config.Spare.Size(), MaxVCPUs: config.MaxVCPUs, VFIO: p.grant.VFIO,
+	})
 	if err != nil {
 		slog.Warn("the guest boots without a template", "sandbox", p.ID, "error", err)
 	}

@@ -55,7 +55,7 @@ func (p *Pod) mirrorLinks() (taps []vmm.Tap, _ error) {
 	return taps, err
 }
 
-// GuestAddresses maps the PCI address of each VF on the host to that in the guest.
+// GuestAddresses maps the name of each device on the host to its PCI address in the guest.
 func (p *Pod) GuestAddresses() map[string]string {
 	addresses := map[string]string{}
 	for i, vf := range p.grant.Devices {
@@ -63,6 +63,9 @@ func (p *Pod) GuestAddresses() map[string]string {
 	}
 	return addresses
 }
+
+// HugePages returns how many bytes of those the containers have together.
+func (p *Pod) HugePages() int64 { return p.grant.HugePages }
 
 // VFIONodes returns the devices by which containers drive the VFs themselves, if they are to.
 func (p *Pod) VFIONodes(ctx context.Context) ([]agentapi.DeviceNode, error) {

@@ -86,6 +86,11 @@ func createRequest(ctx context.Context, p *process, in *api.CreateTaskRequest) (
 	if spec.Linux != nil {
 		p.pin(spec.Linux.Resources)
 	}
+	addresses := p.pod.GuestAddresses()
+	if len(addresses) > 0 {
+		guestspec.DropHostVFIO(&spec)
+	}
+	guestspec.AddHugePages(&spec, p.pod.HugePages())
 	request.SharePIDs, err = guestspec.Rewrite(&spec, guestspec.Container{
 		ID: p.id.Container, Root: root, SandboxPID: p.pod.VMMPID(), PodFiles: pod.Files,
 		Share: func(volume share.Volume) (string, error) {
@@ -98,7 +103,7 @@ func createRequest(ctx context.Context, p *process, in *api.CreateTaskRequest) (
 		return request, err
 	}
 	nodes, err := p.pod.VFIONodes(ctx)
-	if err = errors.Join(err, guestspec.RenameDevices(spec.Process, p.pod.GuestAddresses())); err != nil {
+	if err = errors.Join(err, guestspec.RenameDevices(spec.Process, addresses)); err != nil {
 		return request, err
 	}
 	guestspec.AddDevices(&spec, nodes)

@@ -97,8 +97,8 @@ func (n *Network) macKey(name string) key {
 }
 
 func (n *Network) deviceIDKey(name string) key {
-	return valueKey(name, `a VF's PCI address, such as "0000:01:10.0"`, func(text string) bool {
-		address, ok := spelling.PCIAddress(text)
+	return valueKey(name, `a VF's PCI address, such as "0000:01:10.0", or a mediated device's UUID`, func(text string) bool {
+		address, ok := spelling.Device(text)
 		if ok {
 			n.Selector.Address = address
 		}

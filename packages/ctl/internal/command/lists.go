@@ -33,9 +33,9 @@ func (n Node) vfsCommand() *cobra.Command {
 	vfs.AddCommand(&cobra.Command{
 		Use: "release ADDRESS", Short: "End a VF's quarantine", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			address, ok := spelling.PCIAddress(args[0])
+			address, ok := spelling.Device(args[0])
 			if !ok {
-				return fmt.Errorf("%.64q is no PCI address; accepted: one such as 0000:01:10.0", args[0])
+				return fmt.Errorf("%.64q is no PCI address; accepted: one such as 0000:01:10.0, or a mediated device's UUID", args[0])
 			}
 			request := nodeapi.ReinstateRequest{Address: address}
 			if _, err := ask(cmd.Context(), n, nodeapi.Reinstate, request); err != nil {

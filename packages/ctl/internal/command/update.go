@@ -39,7 +39,7 @@ func (n Node) updater(cmd *cobra.Command) update.Node {
 		// A daemon that doesn't answer is no excuse for the next version.
 		HasPool: func(ctx context.Context) bool {
 			node, err := n.describe(ctx)
-			return len(node.VFs) > 0 || err != nil && len(n.Host.PFs()) > 0
+			return len(node.Ordinary().VFs) > 0 || err != nil && len(n.Host.PFs()) > 0
 		},
 	}
 }

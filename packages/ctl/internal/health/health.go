@@ -103,6 +103,9 @@ func (e Evidence) config() Check {
 
 func (e Evidence) sriov() Check {
 	pfs := e.Host.PFs()
+	if len(pfs) == 0 && slices.ContainsFunc(e.Config.Pools, func(pool config.Pool) bool { return pool.Parent != "" }) {
+		return verdict("sriov", "no PF, and the pools are of mediated devices", nil)
+	}
 	if len(pfs) == 0 {
 		return verdict("sriov", "", device.ErrNoPF)
 	}

@@ -73,6 +73,7 @@ func (n Node) Run(ctx context.Context, withVF bool, begin func()) error {
 
 // Obstacle says why a probe can't start on a node in this state.
 func (n Node) Obstacle(node nodeapi.Node, withVF bool) error {
+	node = node.Ordinary()
 	has := func(want func(nodeapi.VF) bool) bool { return slices.ContainsFunc(node.VFs, want) }
 	isOthers := func(pod nodeapi.Pod) bool { return pod.Namespace != testpod.Namespace }
 	crowded := slices.ContainsFunc(node.Pods, isOthers)

@@ -85,7 +85,7 @@ func (n Node) Run(ctx context.Context, pools []string) (results []Result, _ erro
 
 func choosePools(node nodeapi.Node, named []string) (all []string, _ error) {
 	for _, vf := range node.VFs {
-		if !slices.Contains(all, vf.Pool) {
+		if vf.MediatedType == "" && !slices.Contains(all, vf.Pool) {
 			all = append(all, vf.Pool)
 		}
 	}

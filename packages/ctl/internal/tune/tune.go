@@ -147,7 +147,7 @@ func (n Node) fit(o Options, node nodeapi.Node) (Options, error) {
 		return o, errors.New("node.toml has changed: run `fastiovctl config apply` first")
 	}
 	vfs := 0
-	for _, vf := range node.VFs {
+	for _, vf := range node.Ordinary().VFs {
 		if vf.State != nodeapi.Quarantined && vf.Reason == "" {
 			vfs++
 		}

@@ -30,6 +30,8 @@ type Machine struct {
 	pfs    []*pf
 	held   map[string]bool
 	writes []string
+	// created counts the mediated devices ever made.
+	created int
 }
 
 // New returns a machine with no PF, and NUMA nodes of these sizes.
@@ -77,7 +79,7 @@ func (m *Machine) remove(name string) {
 func (m *Machine) Hold(address string, held bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.held["/dev/vfio/"+path.Base(m.files[pci+address+"/iommu_group"])] = held
+	m.held["/dev/vfio/"+path.Base(m.files[pci+address+"/iommu_group"]+m.files[mediated+address+"/iommu_group"])] = held
 }
 
 // Writes returns the writes to sysfs since the last call, each as "path=value".
@@ -149,6 +151,10 @@ func (m *Machine) Write(name, value string) error {
 	switch file {
 	case "sriov_numvfs":
 		return m.setVFs(path.Base(folder), number)
+	case "create":
+		return m.createMediated(folder, value)
+	case "remove":
+		return m.removeMediated(path.Base(folder))
 	case "bind":
 		if m.files[pci+value+"/driver"] != "" || m.files[pci+value+"/driver_override"] != "vfio-pci" {
 			return syscall.ENODEV

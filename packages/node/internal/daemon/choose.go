@@ -70,7 +70,7 @@ func (d *Daemon) stateOf(vf device.VF) (nodeapi.State, string) {
 
 // choose picks the best free or warm VF that works. With a shortage that passes, it returns one that is on its way back.
 func (d *Daemon) choose(in nodeapi.LeaseRequest, allocated allocations) (member, *shortage) {
-	members := d.members(in.Selector)
+	members := d.keepOrdinary(d.members(in.Selector), in, allocated)
 	if len(members) == 0 {
 		return member{}, &shortage{err: d.noSuchVF(in.Selector)}
 	}
@@ -189,7 +189,7 @@ func (d *Daemon) noSuchVF(selector nodeapi.Selector) error {
 	if selector.Pool != "" && len(pools) > 0 && !slices.Contains(pools, selector.Pool) {
 		return rpc.Errorf(nodeapi.CodeInvalid, "pool: this node has no pool %.64q; %s", selector.Pool, spelling.Suggest(selector.Pool, pools))
 	}
-	if anyAddress := (nodeapi.Selector{Pool: selector.Pool}); len(d.members(anyAddress)) > 0 {
+	if anyAddress := (nodeapi.Selector{Pool: selector.Pool}); selector.Address != "" && len(d.members(anyAddress)) > 0 {
 		return rpc.Errorf(nodeapi.CodeInvalid, "deviceID: %.64q is no VF %s; accepted: an address that `fastiovctl vfs` lists",
 			selector.Address, scope(anyAddress))
 	}

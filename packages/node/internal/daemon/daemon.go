@@ -14,6 +14,7 @@ import (
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/tuned"
+	"fastiov/packages/node/internal/cdi"
 	"fastiov/packages/node/internal/queue"
 	"fastiov/packages/node/internal/state"
 	"fastiov/packages/node/internal/taps"
@@ -46,6 +47,8 @@ type Options struct {
 	Timelines string
 	// WarmFolder has the sockets of warm shims, and a link to its shim's for each sandbox that has claimed one.
 	WarmFolder string
+	// CDI gets the device files of the pools that hand those out.
+	CDI cdi.Folder
 	// Tuned has the limits on starts, if it exists.
 	Tuned tuned.File
 	// KataFolder holds Kata's configuration, if it exists.
@@ -156,7 +159,12 @@ func noReply[Request any](handler func(context.Context, Request) error) func(con
 	return func(ctx context.Context, in Request) (rpc.Empty, error) { return rpc.Empty{}, handler(ctx, in) }
 }
 
-func (d *Daemon) device(vf device.VF) Device { return d.opts.Host.Function(vf) }
+func (d *Daemon) device(vf device.VF) Device {
+	if vf.IsMediated() {
+		return d.opts.Host.Mediated(vf)
+	}
+	return d.opts.Host.Function(vf)
+}
 
 // announce wakes all that wait. mu is held.
 func (d *Daemon) announce() {

@@ -67,7 +67,7 @@ func (d *Daemon) Describe() nodeapi.Node {
 }
 
 func (d *Daemon) describeVF(m member) nodeapi.VF {
-	vf := nodeapi.VF{Address: m.Address, Pool: m.pool, PF: m.PF, NUMANode: m.NUMANode}
+	vf := nodeapi.VF{Address: m.Address, Pool: m.pool, PF: m.PF, NUMANode: m.NUMANode, MediatedType: m.Mediation.Type, Special: !d.isOrdinary(m)}
 	if vf.State, vf.Reason = d.stateOf(m.VF); vf.Reason == "" {
 		if err := d.device(m.VF).Check(); err != nil {
 			vf.Reason = err.Error()

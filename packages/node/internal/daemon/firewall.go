@@ -1,6 +1,9 @@
 package daemon
 
-import "net"
+import (
+	"cmp"
+	"net"
+)
 
 // Firewall keeps pods from the node's services.
 type Firewall interface {
@@ -15,7 +18,7 @@ func (d *Daemon) updateFirewall() error {
 	var macs []net.HardwareAddr
 	d.mu.Lock()
 	for _, l := range d.leases {
-		if mac, err := net.ParseMAC(l.Settings.MAC); err == nil && (!l.NoDevice || l.Tap != nil) {
+		if mac, err := net.ParseMAC(cmp.Or(l.Settings.MAC, l.Interface.MAC)); err == nil && (!l.NoDevice || l.Tap != nil) {
 			macs = append(macs, mac)
 		}
 	}

@@ -117,7 +117,13 @@ func (d *Daemon) admit(in nodeapi.AdmitRequest, shim process.ID, settings kata.S
 		if record.MemoryBytes, record.VCPUs, err = d.size(in, settings); err != nil {
 			return nodeapi.Grant{}, err
 		}
+		_, shares := sharesOf(leases)
+		record.MemoryBytes += shares
 		fits := d.fitsWarm(record, in, settings, leases)
+		for _, l := range leases {
+			l.admitting = true
+			defer func() { l.admitting = false }()
+		}
 		if err := d.house(&record, leases, fits); err != nil {
 			return nodeapi.Grant{}, err
 		}
@@ -132,9 +138,10 @@ func (d *Daemon) admit(in nodeapi.AdmitRequest, shim process.ID, settings kata.S
 }
 
 func (d *Daemon) grant(g *guest, tuning nodeapi.Tuning, devices []nodeapi.Device) nodeapi.Grant {
+	hugePages, _ := sharesOf(d.leasesOf(g.SandboxID))
 	return nodeapi.Grant{
 		Tuning: tuning, MemoryBytes: g.MemoryBytes, VCPUs: g.VCPUs, NUMANode: g.NUMANode, Devices: devices, Taps: d.tapsOf(g.SandboxID), Warm: g.Warm != "",
-		FastPath: d.opts.Config.FastPath, CoreScheduling: d.opts.Config.Guest.CoreScheduling,
+		HugePages: hugePages, FastPath: d.opts.Config.FastPath, CoreScheduling: d.opts.Config.Guest.CoreScheduling,
 		StartTimeout: d.opts.Config.Timeouts.Start, CallTimeout: d.opts.Config.Timeouts.Call, HangTimeout: d.opts.Config.Timeouts.Hang,
 	}
 }

@@ -12,9 +12,9 @@ import (
 // allocations are those of Options.Allocations.
 type allocations map[string]string
 
-// askKubelet is for a lease that names no VF. Multus has asked for those that do. mu is not held.
+// askKubelet is for a lease that names no VF. Multus has asked for those that do, which is not proof enough for device files. mu is not held.
 func (d *Daemon) askKubelet(ctx context.Context, in nodeapi.LeaseRequest) (allocations, error) {
-	if d.opts.Allocations == nil || in.NoDevice || in.Selector.Address != "" {
+	if d.opts.Allocations == nil || in.NoDevice || in.Selector.Address != "" && !d.hasSpecialPools() {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, d.opts.Config.Timeouts.Call/2)
@@ -54,6 +54,8 @@ type Offer struct {
 	Usable bool
 	// A Free one can be leased, and may be Warm.
 	Free, Warm bool
+	// DeviceFiles is that of its pool.
+	DeviceFiles bool
 }
 
 // Offers lists the pools' VFs.
@@ -68,7 +70,7 @@ func (d *Daemon) Offers() (offers []Offer) {
 		l := d.leases[m.Address]
 		unknownToKubelet := l != nil && l.Selector.Address == "" && !l.isPooled()
 		usable := state != nodeapi.Quarantined && !unknownToKubelet && d.device(m.VF).Check() == nil
-		offers = append(offers, Offer{m.VF, m.pool, usable, state.Leasable(), d.isReady(l) && !crowded[m.NUMANode]})
+		offers = append(offers, Offer{m.VF, m.pool, usable, state.Leasable(), d.isReady(l) && !crowded[m.NUMANode], d.opts.Config.PoolNamed(m.pool).DeviceFiles})
 	}
 	return offers
 }

@@ -22,6 +22,8 @@ type lease struct {
 	name string
 	// configuring is set while the call that made the lease talks to the PF.
 	configuring bool
+	// admitting is set while its sandbox's guest is being placed.
+	admitting bool
 	// obstacle is what a release is waiting for.
 	obstacle string
 }
@@ -100,6 +102,10 @@ func (d *Daemon) Lease(ctx context.Context, in nodeapi.LeaseRequest) (nodeapi.De
 			return nodeapi.Device{}, errors.Join(err, d.release(ctx, l))
 		}
 	}
+	// A plain container's start has no shim of ours to end its turn.
+	if l.DeviceFiles {
+		d.starts.End(in.SandboxID)
+	}
 	slog.Info("leased", "sandbox", in.SandboxID, "interface", in.IfName, "vf", l.VF.Address, "mac", l.Settings.MAC)
 	return l.grant(), nil
 }
@@ -127,6 +133,10 @@ func (d *Daemon) claim(ctx context.Context, in nodeapi.LeaseRequest, allocated a
 			l.name, l.VF, l.Pool = chosen.Address, chosen.VF, chosen.pool
 			if allocated[chosen.Address] != "" {
 				l.Selector.Address = chosen.Address
+			}
+			d.endow(l, allocated)
+			if err := d.fitMediated(l); err != nil {
+				return nil, err
 			}
 			pooled := d.leases[l.name]
 			if pooled == nil {
@@ -182,7 +192,9 @@ func (d *Daemon) configure(l *lease) error {
 	if _, listed := d.find(l.VF.Address); !listed {
 		return rpc.Errorf(nodeapi.CodeExhausted, "pool %s is being rebuilt: try again", l.Pool)
 	}
-	l.configuring = true
+	if l.configuring = true; l.VF.IsMediated() {
+		d.withdrawStaleFiles()
+	}
 	d.mu.Unlock()
 	err := d.updateFirewall()
 	if err == nil && l.Rebind {
@@ -200,8 +212,13 @@ func (d *Daemon) configure(l *lease) error {
 	if err != nil {
 		return err
 	}
-	l.Configured = true
-	return d.opts.Store.Leases.Put(l.name, l.Lease)
+	if l.Configured = true; l.DeviceFiles {
+		l.Group = d.opts.Host.Function(l.VF).Group()
+	}
+	if err := d.opts.Store.Leases.Put(l.name, l.Lease); err != nil || !l.DeviceFiles {
+		return err
+	}
+	return d.listFiles(l.SandboxID)
 }
 
 // Inspect implements nodeapi.Inspect.

@@ -17,6 +17,8 @@ import (
 type account struct {
 	node        int
 	total, free int64
+	// hasPages is also true if they all belong to devices.
+	hasPages bool
 }
 
 // ledger sets the guests' bookings against the kernel's pools. mu is held.
@@ -26,10 +28,12 @@ func (d *Daemon) ledger() []account {
 		booked[g.NUMANode] += g.MemoryBytes
 	}
 	var accounts []account
-	for _, pool := range d.opts.Host.HugePages() {
+	pools := d.opts.Host.HugePages()
+	aside, unbooked := d.setAside(pools)
+	for _, pool := range pools {
 		// The kernel's count misses what guests have yet to touch, and ours what others have taken.
-		free := max(0, min(pool.Total-booked[pool.Node], pool.Free))
-		accounts = append(accounts, account{pool.Node, pool.Total, free})
+		free := max(0, min(pool.Total-booked[pool.Node]-unbooked[pool.Node], pool.Free))
+		accounts = append(accounts, account{pool.Node, max(0, pool.Total-aside[pool.Node]), free, pool.Total > 0})
 	}
 	return accounts
 }
@@ -69,7 +73,7 @@ func (d *Daemon) size(in nodeapi.AdmitRequest, settings kata.Settings) (memory i
 
 // accountFor picks the NUMA node of a guest's VF or, if that has no memory of its own, the emptiest.
 func accountFor(accounts []account, home int) (_ account, atHome bool) {
-	if i := slices.IndexFunc(accounts, func(a account) bool { return a.node == home && a.total > 0 }); i >= 0 {
+	if i := slices.IndexFunc(accounts, func(a account) bool { return a.node == home && a.hasPages }); i >= 0 {
 		return accounts[i], true
 	}
 	return slices.MaxFunc(accounts, func(a, b account) int { return cmp.Compare(a.free, b.free) }), false

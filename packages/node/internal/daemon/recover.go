@@ -67,7 +67,7 @@ func (d *Daemon) recover() error {
 		}
 	}
 	d.sweep()
-	return d.recoverWarm()
+	return errors.Join(d.recoverFiles(), d.recoverWarm())
 }
 
 func (d *Daemon) sweepRegularly() {

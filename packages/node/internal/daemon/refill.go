@@ -58,7 +58,7 @@ func (d *Daemon) nextWarm() (_ *lease, node int, found bool) {
 		request := nodeapi.LeaseRequest{Selector: nodeapi.Selector{Pool: k.pool}, Settings: k.settings}
 		free := slices.DeleteFunc(d.members(request.Selector), func(m member) bool {
 			state, _ := d.stateOf(m.VF)
-			return state != nodeapi.Free
+			return state != nodeapi.Free || !d.isOrdinary(m)
 		})
 		d.rank(free, "", d.expectedRoom(accounts))
 		for _, m := range free {

@@ -68,6 +68,9 @@ func (d *Daemon) beginRelease(l *lease) error {
 		return fmt.Errorf("recording the release: %w", err)
 	}
 	l.Releasing = true
+	if l.DeviceFiles {
+		logFailure("withdrawing a device's files", d.listFiles(l.SandboxID))
+	}
 	d.endWarm(l)
 	d.background.Go(func() { d.reclaim(l) })
 	return nil
@@ -125,8 +128,13 @@ func (d *Daemon) scrub(l *lease) bool {
 	vf := d.device(l.VF)
 	var failingSince time.Time
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		obstacle := "a process still has /dev/vfio/" + l.VF.Group + " open"
+		obstacle := "a process still has /dev/vfio/" + d.opts.Host.Function(l.VF).Group() + " open"
 		if !vf.Held() {
+			if l.VF.IsMediated() {
+				d.mu.Lock()
+				d.withdrawStaleFiles()
+				d.mu.Unlock()
+			}
 			err := vf.Reset()
 			if err == nil {
 				return true

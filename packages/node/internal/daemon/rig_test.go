@@ -19,6 +19,7 @@ import (
 	"fastiov/packages/internal/podnet"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/spelling"
+	"fastiov/packages/node/internal/cdi"
 	"fastiov/packages/node/internal/prepare"
 	"fastiov/packages/node/internal/state"
 )
@@ -57,6 +58,7 @@ func newRig(t *testing.T, vfsOnNode ...int) *rig {
 	store, err := state.Open(t.TempDir())
 	r.must(err)
 	opts := Options{Config: config.Default(), Host: r.machine.Host(), Store: store, Firewall: &r.firewall, Timelines: t.TempDir(), KataFolder: t.TempDir(), WarmFolder: t.TempDir(), CPUs: 4}
+	opts.CDI = cdi.Folder(t.TempDir())
 	opts.EndGuest = func(context.Context, string, string) error { return nil }
 	opts.Config.HugePages = config.Share{Percent: 25}
 	r.must(prepare.Node{Host: opts.Host, Store: store, Config: opts.Config}.All(t.Context()))

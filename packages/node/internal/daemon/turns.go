@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"fastiov/packages/internal/nodeapi"
@@ -36,6 +37,10 @@ func (d *Daemon) mustQueue(in nodeapi.LeaseRequest) (bool, error) {
 	if d.starts.HasRoom() || in.NoDevice || mayFallBack(in) {
 		return true, nil
 	}
+	// Only kubelet knows whether such a pool has a device for this pod.
+	if d.opts.Allocations != nil && d.hasSpecialPools() {
+		return true, nil
+	}
 	d.refresh()
 	if _, lack := d.choose(in, nil); lack != nil && !lack.passes {
 		slog.Warn("lease refused", "sandbox", in.SandboxID, "error", lack.err)
@@ -56,7 +61,7 @@ func (d *Daemon) awaitShim(sandboxID string) {
 			return
 		}
 		d.starts.End(sandboxID)
-		if len(d.leasesOf(sandboxID)) > 0 {
+		if slices.ContainsFunc(d.leasesOf(sandboxID), func(l *lease) bool { return !l.DeviceFiles }) {
 			slog.Warn("a pod is on a network of VFs, and has no guest of ours: under runc that link carries nothing, so set runtimeClassName", "sandbox", sandboxID)
 		}
 	})

@@ -101,7 +101,8 @@ func (d *Daemon) warmLink(sandboxID string) string {
 // fitsWarm says whether a warm guest could become a pod's, whether or not there is one.
 func (d *Daemon) fitsWarm(pod state.Guest, in nodeapi.AdmitRequest, settings kata.Settings, leases []*lease) bool {
 	w := d.warm.Warm
-	return w.MaxGuests > 0 && len(leases) == 1 && leases[0].VF.Address != "" && !leases[0].Releasing && !settings.MustBoot() &&
+	return w.MaxGuests > 0 && len(leases) == 1 && leases[0].VF.Address != "" && !leases[0].Releasing &&
+		d.isOrdinary(member{leases[0].VF, leases[0].Pool}) && !settings.MustBoot() && !settings.VFIO &&
 		in.Namespace != nodeapi.ProbeNamespace && !in.SeveralLinks && (!in.HasLinks || w.SpareLink) &&
 		pod.MemoryBytes >= w.Memory && pod.MemoryBytes <= w.MaxMemory && pod.VCPUs <= w.MaxVCPUs
 }

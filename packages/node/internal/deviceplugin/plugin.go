@@ -87,7 +87,8 @@ func (p Plugin) sort() (map[string][]daemon.Offer, error) {
 	stock := map[string][]daemon.Offer{}
 	for _, offer := range p.Offers() {
 		name := p.resourceOf(offer.Pool)
-		if listed != nil {
+		// config.json has no way to select a mediated device.
+		if listed != nil && !offer.IsMediated() {
 			identity := p.Identify(offer.VF)
 			i := slices.IndexFunc(listed, func(r pcidp.Resource) bool { return r.Selects(identity) })
 			if i < 0 {

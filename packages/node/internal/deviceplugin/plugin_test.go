@@ -90,6 +90,17 @@ func TestKubeletLearnsAResourceItsHealthAndItsTopologyAndAllocatesIt(t *testing.
 	}
 }
 
+func TestAContainerGetsDeviceFilesOnlyFromAPoolThatHandsThemOut(t *testing.T) {
+	p, offers := newPlugin(t)
+	offers[1].DeviceFiles = true
+	r := resource{plugin: p, name: "example.com/front", offers: offers}
+	allocated, err := r.Allocate(t.Context(), &api.AllocateRequest{ContainerRequests: []*api.ContainerAllocateRequest{{DevicesIds: []string{"a", "b"}}}})
+	must(t, err)
+	if files := allocated.ContainerResponses[0].CdiDevices; len(files) != 1 || files[0].Name != "fastiov.io/vfio=b" {
+		t.Errorf("it gets %v", files)
+	}
+}
+
 func TestAResourceListReplacesThePoolsAndGivesEachVFOnce(t *testing.T) {
 	p, _ := newPlugin(t)
 	must(t, os.WriteFile(p.ConfigPath, []byte(`{"resourceList": [{"resourceName": "low", "selectors": {"pfNames": ["eth0#0-1"]}},

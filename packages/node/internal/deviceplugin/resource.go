@@ -19,6 +19,8 @@ import (
 	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
 	"fastiov/packages/internal/device"
+	"fastiov/packages/internal/spelling"
+	"fastiov/packages/node/internal/cdi"
 	"fastiov/packages/node/internal/daemon"
 )
 
@@ -146,16 +148,21 @@ func (r *resource) GetPreferredAllocation(_ context.Context, in *api.PreferredAl
 	return &out, nil
 }
 
-// Allocate gives a container no device file. Its VF reaches the guest through the CNI plugin.
+// Allocate gives a container device files only if the pool says so. A guest gets its VF through the CNI plugin.
 func (r *resource) Allocate(_ context.Context, in *api.AllocateRequest) (*api.AllocateResponse, error) {
 	offers, _ := r.current()
 	variable := "PCIDEVICE_" + strings.NewReplacer(".", "_", "/", "_").Replace(strings.ToUpper(r.name))
 	var out api.AllocateResponse
 	for _, request := range in.ContainerRequests {
 		details := map[string]any{}
+		var files []*api.CDIDevice
 		for _, id := range request.DevicesIds {
-			if !slices.ContainsFunc(offers, func(offer daemon.Offer) bool { return offer.Address == id }) {
+			i := slices.IndexFunc(offers, func(offer daemon.Offer) bool { return offer.Address == id })
+			if i < 0 {
 				return nil, fmt.Errorf("%s has no device %.64q", r.name, id)
+			}
+			if offers[i].DeviceFiles {
+				files = append(files, &api.CDIDevice{Name: cdi.Name(id)})
 			}
 			if err := r.writeInfo(id); err != nil {
 				return nil, err
@@ -164,7 +171,7 @@ func (r *resource) Allocate(_ context.Context, in *api.AllocateRequest) (*api.Al
 		}
 		info, _ := json.Marshal(details) // It is all text.
 		out.ContainerResponses = append(out.ContainerResponses, &api.ContainerAllocateResponse{
-			Envs: map[string]string{variable: strings.Join(request.DevicesIds, ","), variable + "_INFO": string(info)},
+			Envs: map[string]string{variable: strings.Join(request.DevicesIds, ","), variable + "_INFO": string(info)}, CdiDevices: files,
 		})
 	}
 	return &out, nil
@@ -182,7 +189,7 @@ func (r *resource) infoOfOthers() []string {
 	files, _ := filepath.Glob(filepath.Join(r.plugin.InfoFolder, "*-device.json")) // The pattern is well formed.
 	return slices.DeleteFunc(files, func(file string) bool {
 		address, isOurs := strings.CutPrefix(strings.TrimSuffix(file, "-device.json"), r.infoPrefix()+"-")
-		return isOurs && !strings.Contains(address, "-")
+		return isOurs && (!strings.Contains(address, "-") || spelling.IsUUID(address))
 	})
 }
 
@@ -193,5 +200,8 @@ func (r *resource) writeInfo(address string) (err error) {
 		}
 	}
 	text := fmt.Appendf(nil, `{"type":"pci","version":"1.1.0","pci":{"pci-address":%q}}`, address)
+	if spelling.IsUUID(address) {
+		text = []byte(`{"type":"mdev","version":"1.1.0"}`)
+	}
 	return errors.Join(err, os.WriteFile(r.infoPrefix()+infoSuffix(address), text, 0o644))
 }

@@ -3,8 +3,10 @@ package prepare
 import (
 	"fmt"
 
+	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/spelling"
+	"fastiov/packages/node/internal/state"
 )
 
 // hostMemory is never reserved: a node that can't run sshd can't have its node.toml mended.
@@ -65,6 +67,25 @@ func (n Node) memory() (problems []string, waits bool, err error) {
 		}
 	}
 	return problems, waits, nil
+}
+
+// checkSetAside reports devices whose huge pages don't exist.
+func (n Node) checkSetAside(inventory *state.Inventory) {
+	pages, wanted := n.Host.HugePages(), map[int]int64{}
+	if len(pages) == 0 {
+		return
+	}
+	for _, pool := range inventory.Pools {
+		for _, vf := range pool.VFs {
+			wanted[vf.HomeAmong(pages)] += config.ShareInGuest(n.Config.PoolNamed(pool.Name).HugePages)
+		}
+	}
+	for _, pool := range pages {
+		if wanted[pool.Node] > pool.Total {
+			inventory.PoolProblems = append(inventory.PoolProblems, fmt.Sprintf("huge_pages_each comes to %s for the devices of NUMA node %d, which has %s: raise memory.huge_pages",
+				spelling.FormatSize(wanted[pool.Node]), pool.Node, spelling.FormatSize(pool.Total)))
+		}
+	}
 }
 
 // spread divides all the pages among nodes, in proportion to their sizes.

@@ -35,14 +35,19 @@ func (n Node) pools(ctx context.Context, inventory *state.Inventory) error {
 		inventory.Pools, inventory.PoolProblems = nil, []string{"passthrough is refused: " + err.Error()}
 		return nil
 	}
-	// systemd merges a start into one that is under way, so a PF that appears meanwhile is ours too.
+	// systemd merges a start into one that is under way, so a PF or a parent that appears meanwhile is ours too.
 	for {
-		pfs := n.Host.PFs()
+		pfs, types := n.Host.PFs(), len(n.Host.MediatedTypes())
+		mediated := slices.DeleteFunc(slices.Clone(inventory.Pools), func(pool state.Pool) bool { return !pool.Mediated })
 		if err := n.poolsOf(ctx, pfs, inventory); err != nil {
 			return err
 		}
+		if err := n.mediatedPools(mediated, inventory); err != nil {
+			return err
+		}
 		same := func(a, b device.PF) bool { return a.Address == b.Address && a.Interface == b.Interface }
-		if slices.EqualFunc(pfs, n.Host.PFs(), same) {
+		if slices.EqualFunc(pfs, n.Host.PFs(), same) && types == len(n.Host.MediatedTypes()) {
+			n.checkSetAside(inventory)
 			return nil
 		}
 	}
@@ -53,7 +58,7 @@ func (n Node) poolsOf(ctx context.Context, pfs []device.PF, inventory *state.Inv
 
 	// Withdraw, and only then read the leases: see state.Inventory.
 	for i, pool := range inventory.Pools {
-		if slices.ContainsFunc(jobs, func(j *job) bool { return j.pf.Address == pool.PF && j.destroysVFs() }) {
+		if slices.ContainsFunc(jobs, func(j *job) bool { return !pool.Mediated && j.pf.Address == pool.PF && j.destroysVFs() }) {
 			inventory.Pools[i].VFs = nil
 			if err := n.Store.Publish(*inventory); err != nil {
 				return err
@@ -66,7 +71,9 @@ func (n Node) poolsOf(ctx context.Context, pfs []device.PF, inventory *state.Inv
 	}
 	leased := map[string]bool{}
 	for _, lease := range leases {
-		leased[lease.VF.PF] = true
+		if !lease.VF.IsMediated() {
+			leased[lease.VF.PF] = true
+		}
 	}
 
 	var all sync.WaitGroup
@@ -88,15 +95,17 @@ func (n Node) poolsOf(ctx context.Context, pfs []device.PF, inventory *state.Inv
 }
 
 // plan matches the pools that are wanted, and those that were made before, with the PFs.
-func plan(wanted []config.Pool, pfs []device.PF, before []state.Pool) (jobs []*job, problems []string) {
-	if len(pfs) == 0 {
+func plan(all []config.Pool, pfs []device.PF, before []state.Pool) (jobs []*job, problems []string) {
+	wanted := slices.DeleteFunc(slices.Clone(all), func(pool config.Pool) bool { return pool.Parent != "" })
+	if len(pfs) == 0 && (len(wanted) > 0 || len(all) == 0) {
 		return nil, []string{device.ErrNoPF.Error()}
 	}
 	var names []string
 	automatic := len(wanted) == 0
 	for _, pf := range pfs {
 		names = append(names, fmt.Sprintf("%s (%s)", cmp.Or(pf.Interface, "no driver"), pf.Address))
-		if automatic {
+		// A driver seldom does both at once.
+		if automatic && !slices.ContainsFunc(all, func(pool config.Pool) bool { return pool.Parent == pf.Address }) {
 			wanted = append(wanted, config.Pool{Name: cmp.Or(pf.Interface, pf.Address), PF: pf.Address})
 		}
 	}
@@ -124,7 +133,7 @@ func plan(wanted []config.Pool, pfs []device.PF, before []state.Pool) (jobs []*j
 	}
 	for _, pool := range before {
 		i := slices.IndexFunc(pfs, func(pf device.PF) bool { return pf.Address == pool.PF })
-		if i < 0 || owners[pool.PF] != "" {
+		if i < 0 || owners[pool.PF] != "" || pool.Mediated {
 			continue
 		}
 		j := &job{pf: pfs[i], pool: state.Pool{Name: pool.Name, PF: pool.PF}}

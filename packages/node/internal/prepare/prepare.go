@@ -6,11 +6,13 @@ package prepare
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
+	"fastiov/packages/node/internal/cdi"
 	"fastiov/packages/node/internal/state"
 )
 
@@ -19,6 +21,7 @@ type Node struct {
 	Host   device.Host
 	Store  state.Store
 	Config config.Config
+	CDI    cdi.Folder
 }
 
 // All prepares the memory and the pools.
@@ -52,6 +55,9 @@ func (n Node) update(change func(*state.Inventory) error) error {
 	if inventory == nil {
 		inventory = &state.Inventory{}
 	}
+	if err := n.withdrawStaleFiles(); err != nil {
+		return err
+	}
 	if err := change(inventory); err != nil {
 		return err
 	}
@@ -62,4 +68,15 @@ func (n Node) update(change func(*state.Inventory) error) error {
 		slog.Warn(problem)
 	}
 	return n.Store.Publish(*inventory)
+}
+
+// withdrawStaleFiles keeps a pod whose device has gone, as with its driver, from the next that gets its group's number.
+func (n Node) withdrawStaleFiles() error {
+	leases, err := n.Store.Leases.All()
+	for _, lease := range leases {
+		if lease.HasStaleFiles(n.Host) {
+			err = errors.Join(err, n.CDI.Set(lease.SandboxID, nil, 0))
+		}
+	}
+	return err
 }

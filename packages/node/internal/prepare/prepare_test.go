@@ -59,11 +59,13 @@ func (r rig) apply(toml, wantPools string, wantProblems ...string) {
 	r.t.Helper()
 	c, err := config.Parse("node.toml", []byte(toml))
 	r.must(err)
-	r.must(Node{r.Host(), r.store, c}.All(r.t.Context()))
+	r.must(Node{Host: r.Host(), Store: r.store, Config: c}.All(r.t.Context()))
 	inventory := r.inventory()
 	var pools []string
 	for _, pool := range inventory.Pools {
-		usable := slices.DeleteFunc(pool.VFs, func(vf device.VF) bool { return vf.Fault != "" || r.Host().Function(vf).Check() != nil })
+		usable := slices.DeleteFunc(pool.VFs, func(vf device.VF) bool {
+			return vf.Fault != "" || !vf.IsMediated() && r.Host().Function(vf).Check() != nil
+		})
 		pools = append(pools, fmt.Sprintf("%s:%d", pool.Name, len(usable)))
 	}
 	if got := strings.Join(pools, " "); got != wantPools {

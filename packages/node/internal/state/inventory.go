@@ -30,6 +30,8 @@ type Pool struct {
 	Name string      `json:"name"`
 	PF   string      `json:"pf"`
 	VFs  []device.VF `json:"vfs"`
+	// Mediated is set if those stand for mediated devices, and PF for their parent.
+	Mediated bool `json:"mediated,omitempty"`
 }
 
 func (s Store) inventoryPath() string { return filepath.Join(s.root, "inventory.json") }

@@ -29,6 +29,11 @@ type Lease struct {
 	Pool string    `json:"pool,omitempty"`
 	// Tap is the device of a lease on a software network.
 	Tap *taps.Tap `json:"tap,omitempty"`
+	// DeviceFiles and HugePages are what the pool gave with the device. A change to the pool leaves them.
+	DeviceFiles bool  `json:"device_files,omitempty"`
+	HugePages   int64 `json:"huge_pages,omitempty"`
+	// Group is the device's IOMMU group, as its files were first listed.
+	Group string `json:"group,omitempty"`
 	// Configured is set once the PF has the lease's settings.
 	Configured bool `json:"configured"`
 	Releasing  bool `json:"releasing"`
@@ -36,6 +41,11 @@ type Lease struct {
 	Warm string `json:"warm,omitempty"`
 	// Rebind is set if the pod's settings are not those that the warm guest booted with.
 	Rebind bool `json:"rebind,omitempty"`
+}
+
+// HasStaleFiles says that the device has gone under its pod, so its group's number may pass to another.
+func (l Lease) HasStaleFiles(host device.Host) bool {
+	return l.Group != "" && !l.Releasing && host.Function(l.VF).Group() != l.Group
 }
 
 // Guest is one sandbox's booking of memory.

@@ -18,12 +18,11 @@ import (
 )
 
 // Make makes each template that has been asked for. It needs a cgroup and a working directory of its own.
-// withTaps has them load the driver for software networks too.
 func Make(ctx context.Context, store template.Store, timeout time.Duration) error {
 	return store.Serve(func(shape template.Shape, files *template.Template) error {
 		ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the guest did not answer within %s", timeout))
 		defer cancel()
-		err := save(ctx, shape, files, deviceAliases())
+		err := save(ctx, shape, files, deviceAliases(shape))
 		if err == nil {
 			err = tryOut(ctx, shape, files)
 		}
@@ -45,7 +44,7 @@ func save(ctx context.Context, shape template.Shape, files *template.Template, a
 	defer memory.Close()
 	config := vmm.Config{Memory: memory, State: files.Devices}
 	return withGuest(ctx, shape, config, func(ctx context.Context, machine *vmm.Machine) error {
-		if err := machine.Reports.Greet(ctx, agentapi.Welcome{Template: true, DeviceAliases: aliases}); err != nil {
+		if err := machine.Reports.Greet(ctx, agentapi.Welcome{Template: true, DeviceAliases: aliases, VFIO: shape.VFIO}); err != nil {
 			return err
 		}
 		if err := machine.Reports.WhileParked(ctx, func() error { return machine.Save(ctx) }); err != nil {
@@ -132,10 +131,13 @@ func withGuest(ctx context.Context, shape template.Shape, config vmm.Config, use
 	return err
 }
 
-// deviceAliases names each kind of device that a pod may get.
-func deviceAliases() []string {
+// deviceAliases names each kind of device that the guest's kernel may have to drive.
+func deviceAliases(shape template.Shape) []string {
 	const virtioNet = "virtio:d00000001v00001AF4"
 	aliases := []string{virtioNet}
+	if shape.VFIO {
+		return aliases
+	}
 	files, _ := filepath.Glob("/sys/bus/pci/drivers/vfio-pci/*/modalias")
 	for _, file := range files {
 		text, err := os.ReadFile(file)
