@@ -64,6 +64,26 @@ job_templates:
       SPARE_PODS: '1'
       QEMURAM: '2048'
       QEMUCPUS: '2'
+  dpdk:
+    product: fastiov
+    machine: sriov
+    settings:
+      MODULES: boot prepare forward_frames remove_pods
+      PFS: '1'
+      PODS: '1'
+      SPARE_PODS: '3'
+      QEMURAM: '2048'
+      QEMUCPUS: '2'
+  mdev:
+    product: fastiov
+    machine: sriov
+    settings:
+      MODULES: boot prepare use_mediated remove_pods
+      PFS: '1'
+      PODS: '1'
+      SPARE_PODS: '3'
+      QEMURAM: '2048'
+      QEMUCPUS: '2'
   soak:
     product: fastiov
     machine: sriov

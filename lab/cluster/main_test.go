@@ -123,6 +123,7 @@ func TestACluster(t *testing.T) {
 		{"nodes join and label themselves", c.testJoined},
 		{"a Deployment talks through its VFs and to Services", c.testDeployment},
 		{"its pods are warm if kubelet chooses their VFs", c.testWarm},
+		{"network functions drive their devices", c.testDPDK},
 		{"a pod's parts work", c.testParts},
 		{"resources follow their VFs and outlast restarts", c.testResources},
 		{"manifests for Kata and the SR-IOV stack work", c.testDropIn},

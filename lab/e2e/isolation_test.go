@@ -25,7 +25,8 @@ func hasMarker(t *testing.T, sandboxID string) bool {
 	const search = `cd /proc/%d/fd; ram=$(find . -lname '/memfd:guest*' -print -quit); [ $(stat -Lc %%s $ram) = %d ]
 		fallocate -l $(stat -Lc %%s $ram) $ram
 		if grep -qazF %s $ram; then echo found; else [ $? = 1 ]; fi`
-	return sh(t, search, guestOf(t, sandboxID).VMMPID, tenantMiB<<20, marker) == "found"
+	guest := guestOf(t, sandboxID)
+	return sh(t, search, guest.VMMPID, guest.MemoryBytes, marker) == "found"
 }
 
 func leaveSecrets(t *testing.T) {

@@ -47,6 +47,7 @@ var (
 	fullNode   = load{200, 64, clean, "ping"}
 	fifty      = load{50, 128, clean, "ping"}
 	small      = load{14, 128, clean, "ping"}
+	oneTestpmd = load{1, 128, clean, testpmd}
 	tenthFull  = load{20, 64, clean, "ping"}
 )
 
@@ -107,6 +108,7 @@ var experiments = []experiment{
 	{"combined", "and both together?", 3, cross("ipvtap-unlimited ipvtap-pooled-tuned", fifty)},
 	{"pools", "what do the pools cost?", 3, cross("fastiov warm ipvtap-pooled tenants-1", load{14, 128, clean, "idle"})},
 	{"tenants", "how does a start grow with the tenants, and with their rules?", 2, cross("no-net tenants-1 tenants-4 tenants-16 rules-16 rules-256", small)},
+	{"dpdk", "how soon does a network function forward?", 3, cross("fastiov stock rebind plain plain-stock plain-rebind", oneTestpmd)},
 	{"scale", "what does a VF add at 200 pods?", 1, slices.Concat(cross("fastiov", tenthFull), cross("no-net fastiov stock vanilla", fullNode), cross("fastiov", tenthFull))},
 }
 
@@ -144,6 +146,9 @@ func (e experiment) withVariants(list string) (experiment, error) {
 		if (v.network == noNetwork || v.network == tenant) && slices.ContainsFunc(loads, func(l load) bool { return l.isFunction() || l.isMeter() }) {
 			return e, fmt.Errorf("the experiment %s needs a network with the peer on it, and %s has none", e.name, name)
 		}
+		if forwards := loads[0].Workload == testpmd; forwards && (v.network != overVF || v.pooled) || !forwards && v.handler == plainHandler {
+			return e, fmt.Errorf("the experiment %s does not suit %s: dpdk needs a cold pod with a VF, and only it has plain containers", e.name, name)
+		}
 		if v.pooled && slices.ContainsFunc(loads, func(l load) bool { return l.Pages == churn }) {
 			return e, fmt.Errorf("the experiment %s leaves %s no idle time to refill its pool", e.name, name)
 		}
@@ -156,7 +161,10 @@ func (e experiment) withVariants(list string) (experiment, error) {
 func (e experiment) withPods(pods int) experiment {
 	var trials []trial
 	for _, t := range e.trials {
-		if t.Pods = pods; !slices.Contains(trials, t) {
+		if t.Workload != testpmd {
+			t.Pods = pods
+		}
+		if !slices.Contains(trials, t) {
 			trials = append(trials, t)
 		}
 	}
@@ -169,6 +177,9 @@ func (e experiment) needs() (pods, vfs, poolMiB int) {
 	for _, t := range e.trials {
 		if t.Variant == kataVariant {
 			t.MemoryMiB += kataBaseMiB
+		}
+		if t.Workload == testpmd {
+			t.MemoryMiB += 7 * (testpmdMiB + 2)
 		}
 		v := variants[t.Variant]
 		if v.network == overVF {

@@ -19,6 +19,7 @@ type measurement struct {
 	Steal       float64         `json:"steal"`
 	Limits      stageLimits     `json:"limits"`
 	Pool        poolCost        `json:"pool,omitzero"`
+	Forwarding  forwarding      `json:"forwarding,omitzero"`
 	Round       int             `json:"round"`
 	Started     int             `json:"started"`
 	CPUSeconds  float64         `json:"cpu_s"`
@@ -103,7 +104,7 @@ func (b *bench) warmUp(ctx context.Context, wanted []trial) (trials []trial, _ e
 		switch room := status.room(t.MemoryMiB, variants[t.Variant].network); {
 		case room < t.Pods:
 			return nil, fmt.Errorf("the node has VFs and huge pages for %d pods of %d MiB, and needs them for %d", room, t.MemoryMiB, t.Pods)
-		case variants[t.Variant].needsLab() && !b.isLab:
+		case (variants[t.Variant].needsLab() || t.Workload == testpmd) && !b.isLab:
 			fmt.Printf("Leaving out %s, which needs the lab\n", t.Variant)
 			continue
 		}
@@ -142,7 +143,9 @@ func (b *bench) untimedBurst(ctx context.Context, variant string, pods, memoryMi
 
 func (b *bench) measure(ctx context.Context, t trial) (m measurement, err error) {
 	v := variants[t.Variant]
-	m.trial = t
+	if m.trial = t; t.Workload == testpmd {
+		return b.measureForwarding(ctx, t)
+	}
 	if err := b.rewarm(ctx, t); err != nil {
 		return m, err
 	}

@@ -44,6 +44,7 @@ type summary struct {
 	OverheadMiB float64     `json:"overhead_mib_per_pod"`
 	Limits      stageLimits `json:"limits"`
 	Pool        poolCost    `json:"pool,omitzero"`
+	Forwarding  forwarding  `json:"forwarding,omitzero"`
 	// VFShare is the part of the mean ready_s that no-net does not take, where that has run too.
 	VFShare *float64 `json:"vf_share,omitempty"`
 }
@@ -110,6 +111,7 @@ func summariseTrial(t trial, all []measurement) summary {
 	own := slices.DeleteFunc(slices.Clone(all), func(m measurement) bool { return m.trial != t })
 	for _, m := range own {
 		out.Limits, out.Pool = m.Limits, out.Pool.plusShareOf(m.Pool, len(own))
+		out.Forwarding.addShareOf(m.Forwarding, len(own))
 		failed := len(m.Samples) - len(slices.Concat(figures(t, []measurement{m}, readySeconds)...))
 		if out.Failed += failed; failed < m.Pods {
 			cpu, overhead = append(cpu, m.CPUSeconds/float64(m.Started-failed)), append(overhead, m.OverheadMiB/float64(m.Pods-failed))
@@ -168,6 +170,8 @@ func (s summary) remark() string {
 	switch {
 	case s.Workload == "idle":
 		return s.Pool.String()
+	case s.Workload == testpmd:
+		return s.Forwarding.describe()
 	case variants[s.Variant].limits == tunedLimits:
 		return fmt.Sprintf("limits: %+v", s.Limits)
 	case s.VFShare != nil:

@@ -51,6 +51,9 @@ func (b *bench) shapeFor(v variant, l load) (shape, error) {
 	if networks := b.softwareNetworks(v, s.spare); networks != nil {
 		tables["software_network"] = networks
 	}
+	if l.Workload == testpmd {
+		tables["pool"] = []object{{"pf": b.uplink, "device_files": true, "huge_pages_each": fmt.Sprint(testpmdMiB, "MiB")}}
+	}
 	switch v.limits {
 	case noLimits:
 		tables["admission"] = object{"limits": "none"}

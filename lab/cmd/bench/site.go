@@ -17,7 +17,9 @@ type site struct {
 	peer netip.Addr
 	// peerCommand runs a program where the peer's address is.
 	peerCommand func(ctx context.Context, name string, arguments ...string) *exec.Cmd
-	facts       machineFacts
+	// asPeer opens sockets there. A real node has none.
+	asPeer func(func() error) error
+	facts  machineFacts
 	// hugePages is empty for a real node, which keeps its own pool.
 	hugePages string
 	isLab     bool
@@ -40,7 +42,7 @@ func openLab(ctx context.Context, e experiment) (*site, error) {
 	}
 	pods, vfs, poolMiB := e.needs()
 	s := &site{
-		Node: node.Node{Shell: lab}, peer: node.Peer, peerCommand: lab.PeerCommand, facts: machineFacts{lab.Accelerator(), runtime.NumCPU()},
+		Node: node.Node{Shell: lab}, peer: node.Peer, peerCommand: lab.PeerCommand, asPeer: lab.AsPeer, facts: machineFacts{lab.Accelerator(), runtime.NumCPU()},
 		hugePages: fmt.Sprintf("%dMiB", poolMiB), isLab: true, close: lab.Down, logTail: lab.LogTail,
 	}
 	if lab.Accelerator() != "kvm" {

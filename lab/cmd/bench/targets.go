@@ -65,6 +65,8 @@ var targets = []target{
 	{experiment: "limits", figure: lastReady, load: fifty, variant: "ipvtap-tuned", baseline: "ipvtap-unlimited", most: 0.80},
 	{experiment: "limits", figure: lastReady, load: fifty, variant: "ipvtap-tuned", baseline: "ipvtap"},
 	{experiment: "combined", figure: lastReady, load: fifty, variant: "ipvtap-pooled-tuned", baseline: "ipvtap-unlimited"},
+	{experiment: "dpdk", figure: meanReady, load: oneTestpmd, baseline: "stock", most: 1},
+	{experiment: "dpdk", figure: meanReady, load: oneTestpmd, variant: "plain", baseline: "plain-stock", most: 1},
 	{experiment: "scale", figure: lastReady, load: fullNode, baseline: "no-net", most: 1.15},
 	{experiment: "scale", figure: cpuPerPod, load: fullNode, otherLoad: tenthFull, most: 1.15},
 }
@@ -107,6 +109,12 @@ func (r results) judge(w io.Writer) (missed error) {
 			spread := min(max(run.Rate.spread(), baseline.spread()), mostSpread*baseline.Mean)
 			verdict(run.Rate.Mean >= baseline.Mean-spread, "%s: %.1f %s against %s's %.1f (target: within the spread of %.1f)",
 				run.load, run.Rate.Mean, run.RateUnit, other, baseline.Mean, spread)
+		}
+	}
+	for _, pair := range [][2]string{{"fastiov", "stock"}, {"plain", "plain-stock"}} {
+		ours, ran := runs[trial{"dpdk", pair[0], oneTestpmd}]
+		if theirs := runs[trial{"dpdk", pair[1], oneTestpmd}].Forwarding.ResetMillis; ran && theirs > 0 {
+			verdict(ours.Forwarding.ResetMillis <= theirs/5, "%s waits %.0f ms for resets, and %s %.0f (target: a fifth)", pair[0], ours.Forwarding.ResetMillis, pair[1], theirs)
 		}
 	}
 	// With few pods, the noise in the node's memory would be most of the figure.

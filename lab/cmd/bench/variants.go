@@ -26,6 +26,8 @@ var (
 	vanilla = node.Settings{MapImage: true, EagerZeroing: true, SynchronousDriver: true, ResetAtOpen: true, SharedDeviceSet: true}
 )
 
+const plainHandler = "runc"
+
 var variants = map[string]variant{
 	"no-net":      {network: noNetwork},
 	"fastiov":     {},
@@ -44,6 +46,10 @@ var variants = map[string]variant{
 	"prezero-10":  {settings: vanilla, prezeroed: 10},
 	"prezero-50":  {settings: vanilla, prezeroed: 50},
 	"prezero-100": {settings: vanilla, prezeroed: 100},
+
+	"plain":        {handler: plainHandler},
+	"plain-stock":  {handler: plainHandler, settings: stock},
+	"plain-rebind": {handler: plainHandler, settings: stock, rebind: true},
 
 	"warm":          {pooled: true},
 	"warm-sized":    {pooled: true, sized: true},

@@ -17,10 +17,11 @@ import (
 )
 
 var pingingPod = burst.Request{MemoryMiB: 64, Script: "ping -c 1 -W 120 198.18.0.1 >/dev/null && echo ready"}
+var serialPod = burst.Request{MemoryMiB: 64, Image: burst.DPDKImage, Direct: true, Script: "uart $PCIDEVICE_LAB struck"}
 
 // breakStart starts a pod, and kills a victim or cancels the call as a stage ends. It fails unless
 // a pod that has died is reported so, one that has started works, and either can be removed. It returns what became of the pod.
-func breakStart(ctx context.Context, runtime cri.RuntimeServiceClient, stage, victim string) (string, error) {
+func breakStart(ctx context.Context, runtime cri.RuntimeServiceClient, stage, victim string, direct bool) (string, error) {
 	if _, _, known := cgroupOf(victim, ""); !known && victim != "caller" {
 		return "", fmt.Errorf("there is no victim named %q; accepted: caller, qemu, virtiofsd, shim, daemon, containerd", victim)
 	}
@@ -43,7 +44,11 @@ func breakStart(ctx context.Context, runtime cri.RuntimeServiceClient, stage, vi
 		return "", err
 	}
 	sample := burst.Sample{Name: "struck"}
-	log, failure := launchPod(call, runtime, pingingPod, time.Now(), &sample)
+	request := pingingPod
+	if direct {
+		request = serialPod
+	}
+	log, failure := launchPod(call, runtime, request, time.Now(), &sample)
 	select {
 	case err = <-struck:
 	case <-time.After(time.Minute):

@@ -3,9 +3,12 @@
 //	labtool burst               starts the pods of the burst.Request on its input, and prints their samples
 //	labtool remove              stops and removes every pod of the namespace fastiov-lab
 //	labtool open VF...          opens and closes VFs through VFIO, all at once
+//	labtool drive VF STEP...    opens a VF through VFIO, and uses or resets it
+//	labtool frames LINK [MAC]   counts the frames that a network function returns, or offers it some
 //	labtool mark TEXT           leaves the text all over the free huge pages
 //	labtool cookies PID         prints the core scheduling cookie of each thread of a process
-//	labtool fault STAGE VICTIM  breaks a pod's start as a stage ends, checks the report, and removes the pod
+//	labtool fault STAGE VICTIM  breaks a pod's start as a stage ends, checks the report, and removes the pod;
+//	                            with "mdev" after that, the pod drives the sample mediated device
 //	labtool soak PODS PLACES    has pods come and go while processes are killed, and prints the figures
 package main
 
@@ -47,7 +50,7 @@ func run(arguments []string) error {
 	defer conn.Close()
 	runtime := cri.NewRuntimeServiceClient(conn)
 
-	words := slices.Concat(arguments, make([]string, 3))
+	words := slices.Concat(arguments, make([]string, 4))
 	switch words[0] {
 	case "burst":
 		var request burst.Request
@@ -66,14 +69,18 @@ func run(arguments []string) error {
 	case "cookies":
 		return printCookies(words[1])
 	case "fault":
-		outcome, err := breakStart(ctx, runtime, words[1], words[2])
+		outcome, err := breakStart(ctx, runtime, words[1], words[2], words[3] == "mdev")
 		fmt.Println(outcome)
 		return err
 	case "soak":
 		figures, err := soak(ctx, runtime, words[1], words[2])
 		return errors.Join(err, json.NewEncoder(os.Stdout).Encode(figures))
+	case "drive":
+		return driveVF(words[1], arguments[min(2, len(arguments)):])
+	case "frames":
+		return exchangeFrames(ctx, words[1], words[2])
 	case "open":
 		return openVFs(arguments[1:])
 	}
-	return errors.New("usage: labtool burst | remove | open VF... | mark TEXT | cookies PID | fault STAGE VICTIM | soak PODS PLACES")
+	return errors.New("usage: labtool burst | remove | open VF... | drive VF STEP... | frames LINK [MAC] | mark TEXT | cookies PID | fault STAGE VICTIM | soak PODS PLACES")
 }

@@ -100,20 +100,30 @@ func launchPod(ctx context.Context, runtime cri.RuntimeServiceClient, request bu
 		Hostname: sample.Name, LogDirectory: logFolder,
 		Linux: &cri.LinuxPodSandboxConfig{Resources: resources, SecurityContext: &cri.LinuxSandboxSecurityContext{NamespaceOptions: namespaces}},
 	}
+	isPlain := request.Handler == "runc"
+	if isPlain {
+		config.Linux.CgroupParent = "system.slice"
+	}
+	if request.Direct {
+		config.Annotations = map[string]string{"io.katacontainers.config.runtime.vfio_mode": "vfio"}
+	}
 	sandbox, err := runtime.RunPodSandbox(ctx, &cri.RunPodSandboxRequest{Config: config, RuntimeHandler: cmp.Or(request.Handler, "fastiov")})
 	if err != nil {
 		return "", err
 	}
 	sample.SandboxID, sample.SandboxSeconds = sandbox.PodSandboxId, time.Since(began).Seconds()
 
-	container, err := runtime.CreateContainer(ctx, &cri.CreateContainerRequest{
-		PodSandboxId: sample.SandboxID, SandboxConfig: config,
-		Config: &cri.ContainerConfig{
-			Metadata: &cri.ContainerMetadata{Name: "workload"}, Image: &cri.ImageSpec{Image: cmp.Or(request.Image, "localhost/busybox:latest")},
-			Command: []string{"sh", "-c", request.Script + "\n[ $? = 0 ] || echo 'the script failed' >&2; exec sleep inf"}, LogPath: uid,
-			Linux: &cri.LinuxContainerConfig{Resources: resources, SecurityContext: &cri.LinuxContainerSecurityContext{NamespaceOptions: namespaces}},
-		},
-	})
+	workload := &cri.ContainerConfig{
+		Metadata: &cri.ContainerMetadata{Name: "workload"}, Image: &cri.ImageSpec{Image: cmp.Or(request.Image, "localhost/busybox:latest")},
+		Command: []string{"sh", "-c", request.Script + "\n[ $? = 0 ] || echo 'the script failed' >&2; exec sleep inf"}, LogPath: uid,
+		Linux: &cri.LinuxContainerConfig{Resources: resources, SecurityContext: &cri.LinuxContainerSecurityContext{NamespaceOptions: namespaces}},
+	}
+	if request.Direct {
+		if err := giveDevice(workload, sample.SandboxID, isPlain); err != nil {
+			return "", err
+		}
+	}
+	container, err := runtime.CreateContainer(ctx, &cri.CreateContainerRequest{PodSandboxId: sample.SandboxID, SandboxConfig: config, Config: workload})
 	if err != nil {
 		return "", err
 	}

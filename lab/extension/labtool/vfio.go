@@ -3,67 +3,66 @@ package main
 import (
 	"fmt"
 	"os"
-	"path/filepath"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
-)
 
-// From linux/vfio.h.
-const (
-	setIOMMU          = 0x3b66
-	groupSetContainer = 0x3b68
-	groupGetDevice    = 0x3b6a
-	type1IOMMU        = 3
+	"fastiov/lab/internal/vfio"
 )
 
 // openVFs prepares each VF's group as QEMU would, opens all the devices at once, and then closes them at once.
 func openVFs(addresses []string) error {
-	groups := make([]int, len(addresses))
+	groups := make([]vfio.Group, len(addresses))
 	for i, address := range addresses {
 		var err error
-		if groups[i], err = openGroup(address); err != nil {
+		if groups[i], err = vfio.OpenGroup(address); err != nil {
 			return fmt.Errorf("%s: %w", address, err)
 		}
 	}
-	devices := make([]int, len(addresses))
+	devices := make([]*os.File, len(addresses))
 	var opens, closes errgroup.Group
-	for i, address := range addresses {
-		name := append([]byte(address), 0)
-		opens.Go(func() error {
-			device, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(groups[i]), groupGetDevice, uintptr(unsafe.Pointer(&name[0])))
-			if errno != 0 {
-				return fmt.Errorf("opening %s: %w", address, errno)
-			}
-			devices[i] = int(device)
-			return nil
+	for i, group := range groups {
+		opens.Go(func() (err error) {
+			devices[i], err = group.Device()
+			return err
 		})
 	}
 	if err := opens.Wait(); err != nil {
 		return err
 	}
 	for _, device := range devices {
-		closes.Go(func() error { return unix.Close(device) })
+		closes.Go(device.Close)
 	}
 	return closes.Wait()
 }
 
-func openGroup(address string) (int, error) {
-	link, err := os.Readlink(filepath.Join("/sys/bus/pci/devices", address, "iommu_group"))
-	if err != nil {
-		return 0, err
+// driveVF opens a VF, and takes each step in turn.
+func driveVF(address string, steps []string) error {
+	const configuration, command, cacheLineSize, memoryAndMaster = 7 << 40, 4, 12, 6
+	device, err := vfio.Open(address)
+	for _, step := range steps {
+		if err != nil {
+			break
+		}
+		switch step {
+		case "reset":
+			err = vfio.Reset(device)
+		case "enable":
+			_, err = device.WriteAt([]byte{memoryAndMaster, 0}, configuration+command)
+		case "configure":
+			_, err = device.WriteAt([]byte{16}, configuration+cacheLineSize)
+		case "read":
+			_, err = device.ReadAt(make([]byte, 4), 0)
+		case "map", "load":
+			var registers []byte
+			if registers, err = unix.Mmap(int(device.Fd()), 0, os.Getpagesize(), unix.PROT_READ, unix.MAP_SHARED); err == nil && step == "load" {
+				atomic.LoadUint32((*uint32)(unsafe.Pointer(&registers[0])))
+			}
+		default:
+			err = fmt.Errorf("there is no step %q; accepted: reset, enable, configure, read, map, load", step)
+		}
 	}
-	group, err := unix.Open(filepath.Join("/dev/vfio", filepath.Base(link)), unix.O_RDWR, 0)
-	if err != nil {
-		return 0, err
-	}
-	container, err := unix.Open("/dev/vfio/vfio", unix.O_RDWR, 0)
-	if err != nil {
-		return 0, err
-	}
-	if err := unix.IoctlSetPointerInt(group, groupSetContainer, container); err != nil {
-		return 0, err
-	}
-	return group, unix.IoctlSetInt(container, setIOMMU, type1IOMMU)
+	return err
 }

@@ -1,6 +1,9 @@
 // Package burst describes a burst of pods, as labtool takes it and reports it.
 package burst
 
+// DPDKImage has the programs forward and uart, once plain-pods has run on the node.
+const DPDKImage = "localhost/dpdk:latest"
+
 // Request asks for pods that all start at once.
 type Request struct {
 	Pods      int `json:"pods"`
@@ -11,6 +14,8 @@ type Request struct {
 	Image string `json:"image,omitempty"`
 	// Handler is fastiov if empty.
 	Handler string `json:"handler,omitempty"`
+	// Direct leaves each pod's device to its script, under the name in $PCIDEVICE_LAB.
+	Direct bool `json:"direct,omitempty"`
 	// SecondLine also waits for a second line, at which the workload is done.
 	SecondLine bool `json:"second_line,omitempty"`
 	// Replacements is how often each pod is replaced by a new one, as soon as it is ready. Only those are reported.
