@@ -47,14 +47,14 @@ func (c *cluster) testDPDK(t *testing.T) {
 	for name, edits := range map[string]string{"a guest": "", "a plain container": plain} {
 		t.Run("testpmd forwards in "+name, func(t *testing.T) {
 			run(t, edits, "dpdk")
-			c.await(t, "macswap packet forwarding", "kubectl logs testpmd")
+			c.await(t, "macswap packet forwarding - ports=1", "kubectl logs testpmd")
 			pods, err := m.Pods(bounded(t))
 			must(t, err)
 			vfs, err := m.VFs(bounded(t))
 			must(t, err)
 			mac, err := net.ParseMAC(vfs[slices.IndexFunc(vfs, func(vf node.VF) bool { return vf.SandboxID != "" })].MAC)
 			must(t, err)
-			if returned, err := wire.Exchange(mac, 100, patience); returned != 100 || (len(pods) == 1) != (edits == "") {
+			if returned, err := wire.Exchange(mac, 100, patience/4); returned != 100 || (len(pods) == 1) != (edits == "") {
 				t.Errorf("%d frames came back (%v), and the guests are %v", returned, err, pods)
 			}
 		})

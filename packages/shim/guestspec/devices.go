@@ -19,11 +19,13 @@ import (
 const deviceVariable = "PCIDEVICE_"
 
 // RenameDevices gives those variables the guest's PCI addresses, which addresses has under the host's.
+// So it does the arguments, into which kubelet has expanded any $(PCIDEVICE_...).
 func RenameDevices(process *specs.Process, addresses map[string]string) error {
 	var pairs []string
 	for host, guest := range addresses {
 		pairs = append(pairs, host, guest)
 	}
+	toGuest, hasDevices := strings.NewReplacer(pairs...), false
 	for i, variable := range process.Env {
 		name, value, _ := strings.Cut(variable, "=")
 		if !strings.HasPrefix(name, deviceVariable) {
@@ -34,7 +36,12 @@ func RenameDevices(process *specs.Process, addresses map[string]string) error {
 				return fmt.Errorf("%.100s has the device %s, and no network of the pod has brought that into the guest: attach one network for each VF", name, word)
 			}
 		}
-		process.Env[i] = name + "=" + strings.NewReplacer(pairs...).Replace(value)
+		process.Env[i], hasDevices = name+"="+toGuest.Replace(value), true
+	}
+	for i, argument := range process.Args {
+		if hasDevices {
+			process.Args[i] = toGuest.Replace(argument)
+		}
 	}
 	return nil
 }

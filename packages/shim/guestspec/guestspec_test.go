@@ -117,3 +117,12 @@ func TestTheHostsVFIOFilesAndHugePagesGiveWayToTheGuests(t *testing.T) {
 		t.Errorf("another device of the host's: %v", err)
 	}
 }
+
+func TestADevicesAddressIsRenamedInTheArgumentsOfAContainerThatHasIt(t *testing.T) {
+	for variable, want := range map[string]string{"PCIDEVICE_A=0000:01:10.0": "-a0000:00:08.0,x=1", "OTHER=0000:01:10.0": "-a0000:01:10.0,x=1"} {
+		process := specs.Process{Env: []string{variable}, Args: []string{"-a0000:01:10.0,x=1"}}
+		if err := RenameDevices(&process, map[string]string{"0000:01:10.0": "0000:00:08.0"}); err != nil || process.Args[0] != want {
+			t.Errorf("with %s: %v, %v", variable, process.Args, err)
+		}
+	}
+}
