@@ -48,7 +48,7 @@ func TestCopiesOfATemplateHaveTheirOwnRandomNumbersAndTheHostsTime(t *testing.T)
 	freshNode(t, usual)
 	needTemplate(t, 64)
 	// A clock that stood still is behind by the template's age.
-	before := number(t, "until [ $(($(date +%%s) - $(stat -c %%Y %s/made/64MiB-1vcpu-*/devices))) -gt 30 ]; do sleep 1; done; date +%%s", templates)
+	before := number(t, "until [ $(($(date +%%s) - $(stat -c %%Y %s/made/64MiB-1vcpu-[0-9a-f]*/devices))) -gt 30 ]; do sleep 1; done; date +%%s", templates)
 	samples := startPods(t, 3, 64, "echo $(date +%s) $(cat /proc/sys/kernel/random/boot_id)")
 	after := number(t, "date +%%s")
 	var ids []string
@@ -139,7 +139,7 @@ func TestADamagedTemplateFailsOnePodAndIsReported(t *testing.T) {
 	freshNode(t, usual)
 	needTemplate(t, 64)
 	t.Cleanup(func() { sh(t, "rm -r %s/made/64MiB-*", templates) })
-	sh(t, "truncate -s 1000 %s/made/64MiB-1vcpu-*/devices", templates)
+	sh(t, "truncate -s 1000 %s/made/64MiB-1vcpu-[0-9a-f]*/devices", templates)
 	expectText(t, tryPods(t, 1, 64, "echo ready")[0].Error, "stage boot", "load of migration failed")
 	_, booted := startOne(t, 64)
 	expectEqual(t, "the next pod booted", booted, true)
