@@ -10,36 +10,22 @@ import (
 	"testing"
 	"time"
 
+	"fastiov/lab/internal/frames"
+
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
 
 // labFrames opens the peer's end of the wire, for frames of the Ethernet type that is set aside for experiments.
 func labFrames(t *testing.T) *os.File {
-	return openWire(t, 0xb588)
+	return openWire(t, 0x88b5)
 }
 
-func openWire(t *testing.T, typeInNetworkOrder uint16, filter ...unix.SockFilter) *os.File {
-	var wire *os.File
-	must(t, lab.AsPeer(func() error {
-		bridge, err := net.InterfaceByName("peer")
-		if err != nil {
-			return err
-		}
-		fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-		if err != nil {
-			return err
-		}
-		wire = os.NewFile(uintptr(fd), "the peer's wire")
-		t.Cleanup(func() { _ = wire.Close() })
-		if filter != nil {
-			if err := unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}); err != nil {
-				return err
-			}
-		}
-		return unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: typeInNetworkOrder, Ifindex: bridge.Index})
-	}))
-	return wire
+func openWire(t *testing.T, ethernetType uint16, filter ...unix.SockFilter) *os.File {
+	var wire *frames.Wire
+	must(t, lab.AsPeer(func() (err error) { wire, err = frames.OpenFor("peer", ethernetType, filter...); return err }))
+	t.Cleanup(func() { _ = wire.Close() })
+	return wire.File
 }
 
 // receiveFrames returns what so many frames hold, end to end.
@@ -67,8 +53,8 @@ func broadcastFrame(t *testing.T, wire *os.File, vlan byte) {
 
 // joinVLAN gives the peer a link on a VLAN. It is a tap, since the kernel that runs the lab may have no VLAN driver.
 func joinVLAN(t *testing.T, name string, vlan byte) {
-	const allTypes, tagOfFrame, macs = 0x0300, 0xfffff000 + 44, 12
-	wire := openWire(t, allTypes,
+	const tagOfFrame, macs = 0xfffff000 + 44, 12
+	wire := openWire(t, unix.ETH_P_ALL,
 		unix.SockFilter{Code: unix.BPF_LD | unix.BPF_ABS, K: tagOfFrame}, unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ, K: uint32(vlan), Jf: 1},
 		unix.SockFilter{Code: unix.BPF_RET, K: 2048}, unix.SockFilter{Code: unix.BPF_RET})
 	link := &netlink.Tuntap{LinkAttrs: netlink.NewLinkAttrs(), Mode: netlink.TUNTAP_MODE_TAP, Flags: netlink.TUNTAP_NO_PI, Queues: 1, NonPersist: true}

@@ -17,6 +17,7 @@ import (
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/handover"
+	"fastiov/packages/internal/hugepages"
 	"fastiov/packages/internal/kata"
 	"fastiov/packages/internal/pcidp"
 	"fastiov/packages/internal/template"
@@ -90,7 +91,7 @@ func withoutTime(_ []string, attr slog.Attr) slog.Attr {
 func prepareNode(ctx context.Context, node prepare.Node) error {
 	err := node.All(ctx)
 	if guest := node.Config.Guest; node.Config.FastPath.GuestTemplates {
-		usual := template.Shape{MemoryBytes: (guest.DefaultMemory + device.HugePage - 1) &^ (device.HugePage - 1), VCPUs: guest.DefaultVCPUs}
+		usual := template.Shape{MemoryBytes: hugepages.RoundUp(guest.DefaultMemory), VCPUs: guest.DefaultVCPUs}
 		err = errors.Join(err, template.Local().Request(usual))
 	}
 	return err

@@ -27,7 +27,10 @@ type Wire struct {
 }
 
 // Open takes a link's name.
-func Open(name string) (*Wire, error) {
+func Open(name string) (*Wire, error) { return OpenFor(name, binary.BigEndian.Uint16(experimental)) }
+
+// OpenFor opens a link for frames of any one Ethernet type, or for ETH_P_ALL, that pass a filter.
+func OpenFor(name string, ethernetType uint16, filter ...unix.SockFilter) (*Wire, error) {
 	link, err := net.InterfaceByName(name)
 	if err != nil {
 		return nil, err
@@ -37,7 +40,14 @@ func Open(name string) (*Wire, error) {
 		return nil, err
 	}
 	wire := &Wire{os.NewFile(uintptr(fd), name), link.HardwareAddr}
-	if err := unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: binary.NativeEndian.Uint16(experimental), Ifindex: link.Index}); err != nil {
+	if filter != nil {
+		err = unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})
+	}
+	if err == nil {
+		inNetworkOrder := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, ethernetType))
+		err = unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: inNetworkOrder, Ifindex: link.Index})
+	}
+	if err != nil {
 		return nil, errors.Join(err, wire.Close())
 	}
 	return wire, nil

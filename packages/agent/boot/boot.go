@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/hugepages"
 )
 
 const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
@@ -87,20 +88,20 @@ func reserveHugePages(pages int) error {
 		return nil
 	}
 	const file = "/proc/sys/vm/nr_hugepages"
-	// Any signal, such as those of Go's scheduler, ends the write early and without an error.
-	for got, fruitless := 0, 0; got < pages; fruitless++ {
-		if fruitless == 3 {
-			return fmt.Errorf("the guest has room for %d of its %d huge pages: raise the pod's memory limit", got, pages)
-		}
+	got, err := hugepages.Reserve(pages, func() (int, error) {
 		if err := os.WriteFile(file, []byte(strconv.Itoa(pages)), 0); err != nil {
-			return err
+			return 0, err
 		}
-		text, _ := os.ReadFile(file) // It then counts as 0.
-		if now, _ := strconv.Atoi(strings.TrimSpace(string(text))); now > got {
-			got, fruitless = now, 0
+		text, err := os.ReadFile(file)
+		if err != nil {
+			return 0, err
 		}
+		return strconv.Atoi(strings.TrimSpace(string(text)))
+	})
+	if err == nil && got < pages {
+		return fmt.Errorf("the guest has room for %d of its %d huge pages: raise the pod's memory limit", got, pages)
 	}
-	return nil
+	return err
 }
 
 func mountShare() error {

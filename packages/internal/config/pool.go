@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"fastiov/packages/internal/hugepages"
 	"fastiov/packages/internal/spelling"
 )
 
@@ -41,12 +42,7 @@ func (c Config) PoolNamed(name string) Pool {
 func (p Pool) IsOrdinary() bool { return p.Parent == "" && !p.DeviceFiles && p.HugePages == 0 }
 
 // ShareInGuest is the memory that so many bytes of huge pages take in a guest, whose kernel keeps a table of them.
-func ShareInGuest(hugePages int64) int64 { return wholePages(hugePages + hugePages/64) }
-
-func wholePages(bytes int64) int64 {
-	const page = 2 * spelling.MiB
-	return (bytes + page - 1) / page * page
-}
+func ShareInGuest(hugePages int64) int64 { return hugepages.RoundUp(hugePages + hugePages/64) }
 
 func (p Pool) String() string {
 	text := "[[pool]]\n"
@@ -120,7 +116,7 @@ func (p *parser) readPools(t table, list []any) {
 		}
 		pool := p.pool
 		pool.Name = cmp.Or(pool.Name, pool.PF, pool.Type)
-		pool.HugePages = wholePages(pool.HugePages)
+		pool.HugePages = hugepages.RoundUp(pool.HugePages)
 		switch source := cmp.Or(pool.PF, pool.Parent+"/"+pool.Type); {
 		case pool.PF == "" && pool.Parent == "":
 			p.refuse(path+".pf", "missing; accepted: %s; or parent and type, for mediated devices", acceptedPF)

@@ -1,7 +1,6 @@
 package device
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -51,13 +50,12 @@ func (h Host) MediatedTypes() (types []MediatedType) {
 	return types
 }
 
-// Instance names one of a type's devices. The UUID is the same after each boot, as kubelet expects, and shows that the device is ours.
-func (h Host) Instance(parent string, m Mediation, index int) VF {
-	node, err := h.number(mediatedParents + parent + "/numa_node")
-	if err != nil {
-		node = AnyNode
+// Namer returns what names each of a type's devices. A UUID is the same after each boot, as kubelet expects, and shows that the device is ours.
+func (h Host) Namer(parent string, m Mediation) func(index int) VF {
+	prefix, node := uuidPrefix(parent, m.Type), h.numaNodeOf(mediatedParents+parent)
+	return func(index int) VF {
+		return VF{Address: fmt.Sprintf("%s%04x", prefix, index), PF: parent, Index: index, NUMANode: node, Mediation: m}
 	}
-	return VF{Address: fmt.Sprintf("%s%04x", uuidPrefix(parent, m.Type), index), PF: parent, Index: index, NUMANode: node, Mediation: m}
 }
 
 // uuidPrefix is all but the last two bytes of a UUID of version 8.
@@ -69,10 +67,11 @@ func uuidPrefix(parent, typeName string) string {
 
 // Instances lists those of a type's devices that exist and are ours.
 func (h Host) Instances(t MediatedType) (instances []VF) {
+	prefix, instance := uuidPrefix(t.Parent, t.Name), h.Namer(t.Parent, Mediation{Type: t.Name})
 	for _, uuid := range h.entries(typeFolder(t.Parent, t.Name) + "/devices") {
-		digits, isOurs := strings.CutPrefix(uuid, uuidPrefix(t.Parent, t.Name))
+		digits, isOurs := strings.CutPrefix(uuid, prefix)
 		if index, err := strconv.ParseUint(digits, 16, 16); isOurs && err == nil {
-			instances = append(instances, h.Instance(t.Parent, Mediation{Type: t.Name}, int(index)))
+			instances = append(instances, instance(int(index)))
 		}
 	}
 	return instances
@@ -168,7 +167,10 @@ func (m Mediated) Accepts(want nodeapi.Settings) error {
 // Configure applies settings to a new device. If somebody has removed that, it makes another.
 func (m Mediated) Configure(want nodeapi.Settings) error {
 	files, err := m.files(want)
-	if err = cmp.Or(err, m.Create()); err != nil {
+	if err == nil {
+		err = m.Create()
+	}
+	if err != nil {
 		return err
 	}
 	for file, value := range files {

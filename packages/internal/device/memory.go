@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-)
 
-// HugePage is the size of the pages that guests live in.
-const HugePage = 2 << 20
+	"fastiov/packages/internal/hugepages"
+)
 
 const (
 	numaNodes = "/sys/devices/system/node/"
@@ -38,7 +37,7 @@ func (h Host) HugePages() []HugePages {
 			continue
 		}
 		free, _ := h.number(poolFolder(node) + "free_hugepages")
-		pools = append(pools, HugePages{node, int64(total) * HugePage, int64(free) * HugePage})
+		pools = append(pools, HugePages{node, int64(total) * hugepages.Size, int64(free) * hugepages.Size})
 	}
 	slices.SortFunc(pools, func(a, b HugePages) int { return a.Node - b.Node })
 	return pools
@@ -67,28 +66,20 @@ func (h Host) NodeMemory(node int) (int64, error) {
 // ReserveHugePages resizes a node's pool, and returns the size that the kernel could give it.
 func (h Host) ReserveHugePages(node int, bytes int64) (int64, error) {
 	path := poolFolder(node) + "nr_hugepages"
-	// Any signal, such as those of Go's scheduler, ends the write early and without an error.
-	const mostFruitlessWrites = 3
-	var got int64
-	for fruitless := 0; fruitless < mostFruitlessWrites; fruitless++ {
-		if err := h.Files.Write(path, strconv.FormatInt(bytes/HugePage, 10)); err != nil {
+	want := int(bytes / hugepages.Size)
+	got, err := hugepages.Reserve(want, func() (int, error) {
+		if err := h.Files.Write(path, strconv.Itoa(want)); err != nil {
 			return 0, err
 		}
-		pages, err := h.number(path)
-		if int64(pages)*HugePage > got {
-			fruitless = 0
-		}
-		if got = int64(pages) * HugePage; err != nil || got >= bytes {
-			return got, err
-		}
-	}
-	return got, nil
+		return h.number(path)
+	})
+	return int64(got) * hugepages.Size, err
 }
 
 // KnownZero returns how much of a node's free pool fastiovd has zeroed.
 func (h Host) KnownZero(node int) int64 {
 	pages, _ := h.number(fmt.Sprintf("%snode%d/known_zero", fastiovd, node))
-	return int64(pages) * HugePage
+	return int64(pages) * hugepages.Size
 }
 
 // SetIdleZeroing starts fastiovd, or stops it and has it forget the pages that it has zeroed.

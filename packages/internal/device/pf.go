@@ -106,10 +106,7 @@ func (h Host) SetVFs(pf PF, count int) error {
 // BindVFs lists a PF's VFs, and hands to vfio-pci, with default settings, those that it does not
 // have yet. The others may be in use, and are not touched. A VF that can't serve has a Fault.
 func (h Host) BindVFs(pf PF) []VF {
-	node, err := h.number(pciDevices + pf.Address + "/numa_node")
-	if err != nil {
-		node = AnyNode
-	}
+	node := h.numaNodeOf(pciDevices + pf.Address)
 	var vfs []VF
 	// Reading one VF's settings reads those of all its siblings, so it is done once.
 	var link netlink.Link
@@ -136,6 +133,14 @@ func (h Host) BindVFs(pf PF) []VF {
 		}
 		vfs = append(vfs, vf)
 	}
+}
+
+func (h Host) numaNodeOf(deviceFolder string) int {
+	node, err := h.number(deviceFolder + "/numa_node")
+	if err != nil {
+		return AnyNode
+	}
+	return node
 }
 
 func (h Host) driver(address string) string { return h.target(pciDevices + address + "/driver") }

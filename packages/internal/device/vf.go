@@ -1,7 +1,6 @@
 package device
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -56,7 +55,10 @@ func (f Function) Group() string {
 // again only when its device is closed and its DMA is unmapped. So asking, while a VMM is about to
 // open the group, would make that VMM fail.
 func (f Function) Held() bool {
-	group := cmp.Or(f.vf.Group, f.Group())
+	group := f.vf.Group
+	if group == "" {
+		group = f.Group()
+	}
 	if group == "" {
 		return false
 	}

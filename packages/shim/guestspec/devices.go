@@ -38,8 +38,8 @@ func RenameDevices(process *specs.Process, addresses map[string]string) error {
 		}
 		process.Env[i], hasDevices = name+"="+toGuest.Replace(value), true
 	}
-	for i, argument := range process.Args {
-		if hasDevices {
+	if hasDevices {
+		for i, argument := range process.Args {
 			process.Args[i] = toGuest.Replace(argument)
 		}
 	}

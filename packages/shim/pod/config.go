@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"fastiov/packages/internal/agentapi"
+	"fastiov/packages/internal/hugepages"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/vmm"
 	"fastiov/packages/shim/links"
@@ -68,7 +69,7 @@ func describe(config *podconfig.Config, grant nodeapi.Grant, found links.Found) 
 	const longestHostname = 64
 	hostname = hostname[:min(len(hostname), longestHostname)]
 	pod := agentapi.Pod{
-		Hostname: hostname, DebugConsole: grant.DebugConsole, HugePages: int(grant.HugePages >> 21),
+		Hostname: hostname, DebugConsole: grant.DebugConsole, HugePages: int(grant.HugePages / hugepages.Size),
 		Files: map[string]string{
 			"hostname": hostname + "\n", "hosts": hosts(hostname, network.Devices), "resolv.conf": resolverFile(config.DNS),
 		},

@@ -10,7 +10,7 @@ import (
 	"fastiov/packages/ctl/internal/lock"
 	"fastiov/packages/ctl/internal/testpod"
 	"fastiov/packages/internal/config"
-	"fastiov/packages/internal/device"
+	"fastiov/packages/internal/hugepages"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/spelling"
@@ -159,7 +159,7 @@ func (n Node) fit(o Options, node nodeapi.Node) (Options, error) {
 	if o.MemoryBytes > 0 {
 		size = o.MemoryBytes + n.Config.Guest.MemoryAllowance
 	}
-	size = (size + device.HugePage - 1) &^ (device.HugePage - 1)
+	size = hugepages.RoundUp(size)
 	room, scarce := int(node.Memory.TotalBytes/size), "huge pages"
 	// Only the node's own network knows whether it needs VFs.
 	if (o.Network == "vf" || o.Network == "node" && o.Pods == 0 && vfs > 0) && vfs < room {

@@ -95,7 +95,7 @@ func (d *Daemon) choose(in nodeapi.LeaseRequest, allocated allocations) (member,
 			causes = append(causes, fmt.Sprintf("%s is quarantined: %s", m.Address, reason))
 		}
 	}
-	room := d.expectedRoom(d.room())
+	room := d.expectedRoom(d.room(nobody))
 	d.rank(free, in.SandboxID, maps.Clone(room))
 	d.preferWarm(free, in, room)
 	for _, m := range free {

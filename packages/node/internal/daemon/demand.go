@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"fastiov/packages/internal/config"
-	"fastiov/packages/internal/device"
+	"fastiov/packages/internal/hugepages"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/timeline"
 	"fastiov/packages/node/internal/forecast"
@@ -55,7 +55,7 @@ func newWarmPool(opts Options) warmPool {
 		Warm: opts.Config.Warm, digest: opts.Config.Digest(), forecasts: map[kind]*forecast.Forecast{}, inherited: map[kind]int{},
 		refillTime: time.Second, refillers: Refillers(opts.CPUs),
 	}
-	w.Memory = (w.Memory + device.HugePage - 1) &^ (device.HugePage - 1)
+	w.Memory = hugepages.RoundUp(w.Memory)
 	w.MaxMemory, w.MaxVCPUs = max(w.MaxMemory, w.Memory), min(w.MaxVCPUs, opts.CPUs)
 	// A cluster's pods all have a link of its network.
 	w.SpareLink = w.SpareLink || opts.Allocations != nil

@@ -23,7 +23,7 @@ func (d *Daemon) Describe() nodeapi.Node {
 	node.Starts.Limit, node.Limits = d.starts.Limit(), d.limits.inForce
 	node.Starts.Running, node.Starts.Queued = d.starts.Counts()
 	node.Warm = d.describeWarm()
-	accounts := d.room()
+	accounts := d.room(nobody)
 	for _, account := range accounts {
 		node.Memory.TotalBytes += account.total
 		node.Memory.FreeBytes += account.free

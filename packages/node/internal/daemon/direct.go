@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"fastiov/packages/internal/config"
-	"fastiov/packages/internal/device"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/node/internal/cdi"
@@ -22,25 +21,6 @@ func sharesOf(leases []*lease) (hugePages, inGuest int64) {
 		}
 	}
 	return hugePages, inGuest
-}
-
-// setAside returns the huge pages of each NUMA node that belong to devices, and the part of those that no guest has booked.
-func (d *Daemon) setAside(pools []device.HugePages) (all, unbooked map[int]int64) {
-	all, unbooked = map[int]int64{}, map[int]int64{}
-	for _, pool := range d.inventory.Pools {
-		each := config.ShareInGuest(d.opts.Config.PoolNamed(pool.Name).HugePages)
-		if each == 0 || len(pools) == 0 {
-			continue
-		}
-		for _, vf := range pool.VFs {
-			node := vf.HomeAmong(pools)
-			all[node] += each
-			if l := d.leases[vf.Address]; l == nil || !l.admitting && d.guests[l.SandboxID] == nil {
-				unbooked[node] += each
-			}
-		}
-	}
-	return all, unbooked
 }
 
 // endow gives a lease what its pool promises. Any container can ask for a device's files by name, so in a cluster

@@ -120,10 +120,6 @@ func (d *Daemon) admit(in nodeapi.AdmitRequest, shim process.ID, settings kata.S
 		_, shares := sharesOf(leases)
 		record.MemoryBytes += shares
 		fits := d.fitsWarm(record, in, settings, leases)
-		for _, l := range leases {
-			l.admitting = true
-			defer func() { l.admitting = false }()
-		}
 		if err := d.house(&record, leases, fits); err != nil {
 			return nodeapi.Grant{}, err
 		}

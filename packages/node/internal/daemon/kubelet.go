@@ -64,7 +64,7 @@ func (d *Daemon) Offers() (offers []Offer) {
 	defer d.mu.Unlock()
 	d.refresh()
 	members := d.members(nodeapi.Selector{})
-	crowded := d.crowded(members, d.expectedRoom(d.room()))
+	crowded := d.crowded(members, d.expectedRoom(d.room(nobody)))
 	for _, m := range members {
 		state, _ := d.stateOf(m.VF)
 		l := d.leases[m.Address]

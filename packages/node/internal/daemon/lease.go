@@ -22,8 +22,6 @@ type lease struct {
 	name string
 	// configuring is set while the call that made the lease talks to the PF.
 	configuring bool
-	// admitting is set while its sandbox's guest is being placed.
-	admitting bool
 	// obstacle is what a release is waiting for.
 	obstacle string
 }

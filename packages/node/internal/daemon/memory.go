@@ -7,11 +7,16 @@ import (
 
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
+	"fastiov/packages/internal/hugepages"
 	"fastiov/packages/internal/kata"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/spelling"
+	"fastiov/packages/node/internal/state"
 )
+
+// nobody is the id of no sandbox.
+const nobody = "(nobody)"
 
 // account is one NUMA node's guest memory, in bytes.
 type account struct {
@@ -21,15 +26,20 @@ type account struct {
 	hasPages bool
 }
 
-// ledger sets the guests' bookings against the kernel's pools. mu is held.
-func (d *Daemon) ledger() []account {
+// ledger sets the guests' bookings against the kernel's pools. The pages that come with a device
+// are free only to the sandbox that has leased it: that is asker, which may be nobody. mu is held.
+func (d *Daemon) ledger(asker string) []account {
 	booked := map[int]int64{}
 	for _, g := range d.guests {
 		booked[g.NUMANode] += g.MemoryBytes
 	}
 	var accounts []account
 	pools := d.opts.Host.HugePages()
-	aside, unbooked := d.setAside(pools)
+	aside := d.inventory.SetAside(d.opts.Config, pools, state.EveryDevice)
+	unbooked := d.inventory.SetAside(d.opts.Config, pools, func(vf device.VF) bool {
+		l := d.leases[vf.Address]
+		return l == nil || l.SandboxID != asker && d.guests[l.SandboxID] == nil
+	})
 	for _, pool := range pools {
 		// The kernel's count misses what guests have yet to touch, and ours what others have taken.
 		free := max(0, min(pool.Total-booked[pool.Node]-unbooked[pool.Node], pool.Free))
@@ -39,8 +49,8 @@ func (d *Daemon) ledger() []account {
 }
 
 // room is the ledger as a pod sees it, to which the warm pool yields.
-func (d *Daemon) room() []account {
-	accounts := d.ledger()
+func (d *Daemon) room(asker string) []account {
+	accounts := d.ledger(asker)
 	for i := range accounts {
 		for _, g := range d.yielding(accounts[i].node) {
 			accounts[i].free += g.MemoryBytes
@@ -61,14 +71,13 @@ func (d *Daemon) size(in nodeapi.AdmitRequest, settings kata.Settings) (memory i
 			limit += memory
 		}
 		// Rounded down, so that a guest takes no more than the scheduler has counted.
-		counted := (limit + min(in.MemoryOverhead, spelling.MaxSize)) &^ (device.HugePage - 1)
+		counted := (limit + min(in.MemoryOverhead, spelling.MaxSize)) &^ (hugepages.Size - 1)
 		memory = max(limit+defaults.MemoryAllowance, counted, settings.AskedMemory)
 	}
 	if in.MilliCPUs > 0 {
 		vcpus = int(min(max((in.MilliCPUs-1)/1000+1, int64(settings.AskedVCPUs)), int64(d.opts.CPUs), config.MaxVCPUs))
 	}
-	pages := (max(memory, config.MinGuestMemory) + device.HugePage - 1) / device.HugePage
-	return pages * device.HugePage, min(vcpus, cmp.Or(settings.MaxVCPUs, vcpus)), nil
+	return hugepages.RoundUp(max(memory, config.MinGuestMemory)), min(vcpus, cmp.Or(settings.MaxVCPUs, vcpus)), nil
 }
 
 // accountFor picks the NUMA node of a guest's VF or, if that has no memory of its own, the emptiest.
@@ -80,8 +89,8 @@ func accountFor(accounts []account, home int) (_ account, atHome bool) {
 }
 
 // place finds the NUMA node for a guest, and has the warm pool make room there.
-func (d *Daemon) place(memory int64, home int) (int, error) {
-	accounts, where := d.room(), ""
+func (d *Daemon) place(sandboxID string, memory int64, home int) (int, error) {
+	accounts, where := d.room(sandboxID), ""
 	if len(accounts) == 0 {
 		return 0, rpc.Errorf(nodeapi.CodeExhausted, "this node has no huge pages: see `fastiovctl check`")
 	}
@@ -90,7 +99,7 @@ func (d *Daemon) place(memory int64, home int) (int, error) {
 		where = ", where its VF is,"
 	}
 	if chosen.free >= memory {
-		return chosen.node, d.yield(chosen.node, memory)
+		return chosen.node, d.yield(sandboxID, chosen.node, memory)
 	}
 	size := spelling.FormatSize
 	figures := fmt.Sprintf("the guest needs %s, and NUMA node %d%s has %s free of %s", size(memory), chosen.node, where, size(chosen.free), size(chosen.total))

@@ -50,7 +50,7 @@ func (d *Daemon) nextWarm() (_ *lease, node int, found bool) {
 		return nil, 0, false
 	}
 	d.refresh()
-	lacking, accounts := d.lacking(), d.ledger()
+	lacking, accounts := d.lacking(), d.ledger(nobody)
 	for _, k := range slices.SortedFunc(maps.Keys(lacking), func(a, b kind) int { return cmp.Compare(lacking[b], lacking[a]) }) {
 		if lacking[k] <= 0 {
 			break

@@ -128,8 +128,10 @@ func (d *Daemon) scrub(l *lease) bool {
 	vf := d.device(l.VF)
 	var failingSince time.Time
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		obstacle := "a process still has /dev/vfio/" + d.opts.Host.Function(l.VF).Group() + " open"
-		if !vf.Held() {
+		var obstacle string
+		if vf.Held() {
+			obstacle = "a process still has /dev/vfio/" + d.opts.Host.Function(l.VF).Group() + " open"
+		} else {
 			if l.VF.IsMediated() {
 				d.mu.Lock()
 				d.withdrawStaleFiles()

@@ -121,7 +121,7 @@ func (d *Daemon) house(pod *state.Guest, leases []*lease, fits bool) (err error)
 			return rpc.Errorf(nodeapi.CodeUnfit, "the pod does not fit its warm guest")
 		default:
 			growth := (pod.MemoryBytes - g.MemoryBytes) &^ (nodeapi.GrowthStep - 1)
-			if _, err := d.place(growth, g.NUMANode); err != nil {
+			if _, err := d.place(pod.SandboxID, growth, g.NUMANode); err != nil {
 				// Ending the guest gives the error the pod's own figures.
 				if !errors.Is(err, errYielding) {
 					err = rpc.Errorf(nodeapi.CodeUnfit, "its warm guest can't grow: %v", err)
@@ -133,16 +133,16 @@ func (d *Daemon) house(pod *state.Guest, leases []*lease, fits bool) (err error)
 			return nil
 		}
 	}
-	pod.NUMANode, err = d.place(pod.MemoryBytes, home(leases))
-	if err != nil && d.mayComeFree(pod.MemoryBytes, home(leases)) {
+	pod.NUMANode, err = d.place(pod.SandboxID, pod.MemoryBytes, home(leases))
+	if err != nil && d.mayComeFree(pod, home(leases)) {
 		return errYielding
 	}
 	return err
 }
 
 // mayComeFree says whether a pod would fit if the guests ended that others have claimed, and may yet prove unfit for.
-func (d *Daemon) mayComeFree(memory int64, home int) bool {
-	accounts, undecided := d.room(), int64(0)
+func (d *Daemon) mayComeFree(pod *state.Guest, home int) bool {
+	accounts, undecided := d.room(pod.SandboxID), int64(0)
 	if len(accounts) == 0 {
 		return false
 	}
@@ -152,7 +152,7 @@ func (d *Daemon) mayComeFree(memory int64, home int) bool {
 			undecided += g.MemoryBytes
 		}
 	}
-	return undecided > 0 && chosen.free+undecided >= memory
+	return undecided > 0 && chosen.free+undecided >= pod.MemoryBytes
 }
 
 // noteAdmission drops the record that a pod's has replaced, and tells the forecast.
@@ -205,8 +205,8 @@ func (d *Daemon) yielding(node int) (guests []*guest) {
 }
 
 // yield returns errYielding until a node that has room has that much memory free.
-func (d *Daemon) yield(node int, memory int64) error {
-	for _, account := range d.ledger() {
+func (d *Daemon) yield(asker string, node int, memory int64) error {
+	for _, account := range d.ledger(asker) {
 		if account.node == node {
 			memory -= account.free
 		}

@@ -96,9 +96,9 @@ func (n Node) makeMediated(pool config.Pool) (made state.Pool, _ error) {
 	}
 	existing, room := n.Host.Instances(types[i]), types[i].Available
 	leases, err := n.Store.Leases.All()
-	mediation := device.Mediation{Type: pool.Type, MACFile: pool.MACFile, VLANFile: pool.VLANFile}
+	instance := n.Host.Namer(pool.Parent, device.Mediation{Type: pool.Type, MACFile: pool.MACFile, VLANFile: pool.VLANFile})
 	for index := range cmp.Or(pool.Instances, config.MaxInstances) {
-		vf := n.Host.Instance(pool.Parent, mediation, index)
+		vf := instance(index)
 		exists := slices.ContainsFunc(existing, func(other device.VF) bool { return other.Index == index })
 		if !exists {
 			room--

@@ -3,8 +3,7 @@ package prepare
 import (
 	"fmt"
 
-	"fastiov/packages/internal/config"
-	"fastiov/packages/internal/device"
+	"fastiov/packages/internal/hugepages"
 	"fastiov/packages/internal/spelling"
 	"fastiov/packages/node/internal/state"
 )
@@ -41,15 +40,15 @@ func (n Node) memory() (problems []string, waits bool, err error) {
 		report("the kernel offers no 2 MiB huge pages")
 		return problems, false, nil
 	}
-	pages := (n.Config.HugePages.Of(total) + device.HugePage - 1) / device.HugePage
-	if most := max(0, total-hostMemory) / device.HugePage; pages > most {
+	pages := hugepages.RoundUp(n.Config.HugePages.Of(total)) / hugepages.Size
+	if most := max(0, total-hostMemory) / hugepages.Size; pages > most {
 		report("memory.huge_pages asks for %s, but the machine has %d MiB and the host keeps %s: reserving %s",
-			size(pages*device.HugePage), total/spelling.MiB, size(hostMemory), size(most*device.HugePage))
+			size(pages*hugepages.Size), total/spelling.MiB, size(hostMemory), size(most*hugepages.Size))
 		pages = most
 	}
 
 	for i, share := range spread(pages, sizes) {
-		pool, want := pools[i], share*device.HugePage
+		pool, want := pools[i], share*hugepages.Size
 		if want < booked[pool.Node] {
 			report("NUMA node %d keeps %s of huge pages for its pods, and not %s: run `fastiovctl config apply` when they have ended",
 				pool.Node, size(booked[pool.Node]), size(want))
@@ -71,15 +70,8 @@ func (n Node) memory() (problems []string, waits bool, err error) {
 
 // checkSetAside reports devices whose huge pages don't exist.
 func (n Node) checkSetAside(inventory *state.Inventory) {
-	pages, wanted := n.Host.HugePages(), map[int]int64{}
-	if len(pages) == 0 {
-		return
-	}
-	for _, pool := range inventory.Pools {
-		for _, vf := range pool.VFs {
-			wanted[vf.HomeAmong(pages)] += config.ShareInGuest(n.Config.PoolNamed(pool.Name).HugePages)
-		}
-	}
+	pages := n.Host.HugePages()
+	wanted := inventory.SetAside(n.Config, pages, state.EveryDevice)
 	for _, pool := range pages {
 		if wanted[pool.Node] > pool.Total {
 			inventory.PoolProblems = append(inventory.PoolProblems, fmt.Sprintf("huge_pages_each comes to %s for the devices of NUMA node %d, which has %s: raise memory.huge_pages",
@@ -92,11 +84,11 @@ func (n Node) checkSetAside(inventory *state.Inventory) {
 func spread(pages int64, sizes []int64) []int64 {
 	var rest int64
 	for _, size := range sizes {
-		rest += size / device.HugePage
+		rest += size / hugepages.Size
 	}
 	shares := make([]int64, len(sizes))
 	for i, size := range sizes {
-		if weight := size / device.HugePage; weight > 0 {
+		if weight := size / hugepages.Size; weight > 0 {
 			shares[i] = pages * weight / rest
 			pages, rest = pages-shares[i], rest-weight
 		}

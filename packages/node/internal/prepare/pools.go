@@ -38,8 +38,15 @@ func (n Node) pools(ctx context.Context, inventory *state.Inventory) error {
 	// systemd merges a start into one that is under way, so a PF or a parent that appears meanwhile is ours too.
 	for {
 		pfs, types := n.Host.PFs(), len(n.Host.MediatedTypes())
-		mediated := slices.DeleteFunc(slices.Clone(inventory.Pools), func(pool state.Pool) bool { return !pool.Mediated })
-		if err := n.poolsOf(ctx, pfs, inventory); err != nil {
+		var ofVFs, mediated []state.Pool
+		for _, pool := range inventory.Pools {
+			if pool.Mediated {
+				mediated = append(mediated, pool)
+			} else {
+				ofVFs = append(ofVFs, pool)
+			}
+		}
+		if err := n.poolsOf(ctx, pfs, ofVFs, mediated, inventory); err != nil {
 			return err
 		}
 		if err := n.mediatedPools(mediated, inventory); err != nil {
@@ -53,13 +60,15 @@ func (n Node) pools(ctx context.Context, inventory *state.Inventory) error {
 	}
 }
 
-func (n Node) poolsOf(ctx context.Context, pfs []device.PF, inventory *state.Inventory) error {
-	jobs, problems := plan(n.Config.Pools, pfs, inventory.Pools)
+// poolsOf leaves the inventory with the pools of VFs alone. The others stay on offer while it works.
+func (n Node) poolsOf(ctx context.Context, pfs []device.PF, before, others []state.Pool, inventory *state.Inventory) error {
+	jobs, problems := plan(n.Config.Pools, pfs, before)
 
 	// Withdraw, and only then read the leases: see state.Inventory.
-	for i, pool := range inventory.Pools {
-		if slices.ContainsFunc(jobs, func(j *job) bool { return !pool.Mediated && j.pf.Address == pool.PF && j.destroysVFs() }) {
-			inventory.Pools[i].VFs = nil
+	for i, pool := range before {
+		if slices.ContainsFunc(jobs, func(j *job) bool { return j.pf.Address == pool.PF && j.destroysVFs() }) {
+			before[i].VFs = nil
+			inventory.Pools = slices.Concat(before, others)
 			if err := n.Store.Publish(*inventory); err != nil {
 				return err
 			}
@@ -133,7 +142,7 @@ func plan(all []config.Pool, pfs []device.PF, before []state.Pool) (jobs []*job,
 	}
 	for _, pool := range before {
 		i := slices.IndexFunc(pfs, func(pf device.PF) bool { return pf.Address == pool.PF })
-		if i < 0 || owners[pool.PF] != "" || pool.Mediated {
+		if i < 0 || owners[pool.PF] != "" {
 			continue
 		}
 		j := &job{pf: pfs[i], pool: state.Pool{Name: pool.Name, PF: pool.PF}}

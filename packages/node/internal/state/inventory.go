@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/device"
 )
 
@@ -33,6 +34,26 @@ type Pool struct {
 	// Mediated is set if those stand for mediated devices, and PF for their parent.
 	Mediated bool `json:"mediated,omitempty"`
 }
+
+// SetAside sums, for each NUMA node, the huge pages that come with those of the devices that count.
+func (i Inventory) SetAside(c config.Config, pages []device.HugePages, counts func(device.VF) bool) map[int]int64 {
+	sums := map[int]int64{}
+	for _, pool := range i.Pools {
+		each := config.ShareInGuest(c.PoolNamed(pool.Name).HugePages)
+		if each == 0 || len(pages) == 0 {
+			continue
+		}
+		for _, vf := range pool.VFs {
+			if counts(vf) {
+				sums[vf.HomeAmong(pages)] += each
+			}
+		}
+	}
+	return sums
+}
+
+// EveryDevice is for SetAside.
+func EveryDevice(device.VF) bool { return true }
 
 func (s Store) inventoryPath() string { return filepath.Join(s.root, "inventory.json") }
 
