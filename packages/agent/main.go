@@ -98,6 +98,8 @@ func methods(set *containers.Set, shell *console.Console) rpc.Server {
 		return rpc.Empty{}, boot.Grow(ctx, in)
 	})
 	handle(server, agentapi.Ping, func(rpc.Empty) error { return nil })
+	agentapi.Processes.Handle(server, func(context.Context, rpc.Empty) ([]int, error) { return boot.Processes() })
+	handleMoves(server, set)
 	handle(server, agentapi.Create, set.Create)
 	handle(server, agentapi.Start, set.Start)
 	handle(server, agentapi.Pause, set.Pause)
@@ -111,6 +113,18 @@ func methods(set *containers.Set, shell *console.Console) rpc.Server {
 	agentapi.Wait.Handle(server, set.Wait)
 	agentapi.Attach.Handle(server, set.Attach)
 	return server
+}
+
+func handleMoves(server rpc.Server, set *containers.Set) {
+	handle(server, agentapi.FailOver, network.FailOver)
+	handle(server, agentapi.Unplug, func(in agentapi.Device) error { return errors.Join(network.Unplug(in), boot.ForgetFiles()) })
+	handle(server, agentapi.Arrive, func(in agentapi.Arrival) error {
+		set.EndExecs()
+		return errors.Join(network.FailOver(in.Device), boot.Arrive(in.Seed))
+	})
+	agentapi.FailBack.Handle(server, func(ctx context.Context, in agentapi.Device) (rpc.Empty, error) {
+		return rpc.Empty{}, network.FailBack(ctx, in)
+	})
 }
 
 // handle registers a method that has no reply and waits for nothing.

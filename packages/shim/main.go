@@ -9,13 +9,14 @@ import (
 	"github.com/containerd/containerd/v2/pkg/shim"
 
 	"fastiov/packages/internal/handover"
+	"fastiov/packages/shim/service"
 )
 
 func main() {
 	var err error
 	switch {
-	case len(os.Args) == 4 && os.Args[1] == handover.Command:
-		err = serve(os.Args[2], os.NewFile(handover.ListenerDescriptor, "socket"), nil)
+	case len(os.Args) == 4 && (os.Args[1] == handover.Command || os.Args[1] == handover.DedicatedCommand):
+		err = serve(os.Args[2], os.NewFile(handover.ListenerDescriptor, "socket"), service.Options{Dedicated: os.Args[1] == handover.DedicatedCommand})
 	case len(os.Args) == 2 && os.Args[1] == handover.WarmCommand:
 		err = standBy()
 	default:

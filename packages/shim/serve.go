@@ -16,13 +16,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fastiov/packages/internal/handover"
-	"fastiov/packages/shim/pod"
 	"fastiov/packages/shim/service"
 )
 
 // serve stands in for the loop in containerd's shim package, which collects garbage twice a minute.
 // Hundreds of idle shims should not wake.
-func serve(namespace string, socket *os.File, warm *pod.Warm) error {
+func serve(namespace string, socket *os.File, options service.Options) error {
 	ctx, exit := shutdown.WithShutdown(namespaces.WithNamespace(context.Background(), namespace))
 	// The log is a pipe, and containerd may restart.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
@@ -36,7 +35,7 @@ func serve(namespace string, socket *os.File, warm *pod.Warm) error {
 	if err != nil {
 		return err
 	}
-	server, err := service.New(ctx, publisher, exit, warm).Server(ttrpc.WithServerHandshaker(ttrpc.UnixSocketRequireSameUser()))
+	server, err := service.New(ctx, publisher, exit, options).Server(ttrpc.WithServerHandshaker(ttrpc.UnixSocketRequireSameUser()))
 	if err != nil {
 		return err
 	}

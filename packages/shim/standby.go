@@ -14,6 +14,7 @@ import (
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/shim/pod"
+	"fastiov/packages/shim/service"
 )
 
 // ownFolder is covered by a tmpfs that only this shim sees, so that nothing of it can be left behind.
@@ -41,7 +42,7 @@ func standBy() error {
 		warm.Discard()
 		return err
 	}
-	return serve(namespace, socket, warm)
+	return serve(namespace, socket, service.Options{Warm: warm})
 }
 
 // warmUp returns nothing at all if no guest is wanted any more.

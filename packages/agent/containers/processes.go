@@ -58,6 +58,19 @@ func (s *Set) Exec(in agentapi.ExecRequest) error {
 	return err
 }
 
+// EndExecs kills and forgets the processes of Exec.
+func (s *Set) EndExecs() {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	for id, p := range s.processes {
+		if id.Exec != "" {
+			_ = p.child.Signal(unix.SIGKILL) // It may have ended.
+			p.stdio.close()
+			delete(s.processes, id)
+		}
+	}
+}
+
 // Wait returns how a process ended.
 func (s *Set) Wait(ctx context.Context, id agentapi.ProcessID) (agentapi.Exit, error) {
 	p, err := s.find(id)
@@ -102,5 +115,5 @@ func (s *Set) Attach(in agentapi.AttachRequest) (func(io.ReadWriter), error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.stdio.carrier(in.Stream)
+	return p.stdio.carrier(in)
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +18,9 @@ import (
 type stdio struct {
 	files    [3]*os.File
 	terminal *os.File
+	// replays has those of the outputs that are resumable.
+	replays [3]*replay
+	lock    sync.Mutex
 }
 
 // withPipes calls start with the process's end of each pipe.
@@ -84,17 +88,27 @@ func receiveFile(listener *net.UnixListener) (*os.File, error) {
 	return os.NewFile(uintptr(descriptors[0]), "terminal"), nil
 }
 
-func (s *stdio) carrier(stream int) (func(io.ReadWriter), error) {
+func (s *stdio) carrier(in agentapi.AttachRequest) (func(io.ReadWriter), error) {
+	stream := in.Stream
 	if stream < 0 || stream >= len(s.files) || s.files[stream] == nil {
 		return nil, fmt.Errorf("the process has no stream %d", stream)
 	}
 	file := s.files[stream]
+	if stream != agentapi.Stdin && in.Resumable {
+		s.lock.Lock()
+		defer s.lock.Unlock()
+		if s.replays[stream] == nil {
+			s.replays[stream] = newReplay(file)
+		}
+		output := s.replays[stream]
+		return func(conn io.ReadWriter) { output.sendFrom(in.From, conn) }, nil
+	}
 	if stream != agentapi.Stdin {
 		return func(conn io.ReadWriter) { send(conn, file) }, nil
 	}
 	return func(conn io.ReadWriter) {
-		_, _ = io.Copy(file, conn)
-		if s.terminal == nil {
+		_, err := io.Copy(file, conn)
+		if s.terminal == nil && (err == nil || !in.Resumable) {
 			_ = file.Close()
 		}
 	}, nil

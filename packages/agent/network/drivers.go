@@ -40,6 +40,11 @@ func LoadDrivers(network agentapi.Network) ([]agentapi.DeviceNode, error) {
 		if err := startDevice(path.Join(pciDevices, device.Address), device.Driver); err != nil {
 			return nil, fmt.Errorf("%s: %w", device.Interface.Name, err)
 		}
+		if device.Standby != "" {
+			if err := loadBonding(); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return nodes, nil
 }

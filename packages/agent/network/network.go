@@ -37,15 +37,16 @@ func Configure(ctx context.Context, network agentapi.Network) error {
 	defer handle.Close()
 	k := kernel{handle}
 
-	links := make([]netlink.Link, len(network.Devices))
+	// A port has the carrier. It is the link itself, unless that is a bond.
+	links, ports := make([]netlink.Link, len(network.Devices)), make([]netlink.Link, len(network.Devices))
 	for i, device := range network.Devices {
-		// Some drivers make their interface a while after their probe.
-		err := changes.until(ctx, func() (found bool, err error) {
-			links[i], err = k.linkOf(device.Address)
-			return links[i] != nil, err
-		})
-		if err != nil {
-			return fmt.Errorf("waiting for the driver to make %s: %w", device.Interface.Name, err)
+		if ports[i], err = k.awaitLink(ctx, changes, device); err != nil {
+			return err
+		}
+		if links[i] = ports[i]; device.Standby != "" {
+			if links[i], err = k.makeBond(ports[i], device); err != nil {
+				return fmt.Errorf("bonding %s: %w", device.Interface.Name, err)
+			}
 		}
 	}
 	if err := k.rename(links, network.Devices); err != nil {
@@ -63,10 +64,7 @@ func Configure(ctx context.Context, network agentapi.Network) error {
 		if device.Interface.NoCarrier {
 			continue
 		}
-		err := changes.until(ctx, func() (bool, error) {
-			link, err := k.LinkByIndex(links[i].Attrs().Index)
-			return err == nil && link.Attrs().RawFlags&unix.IFF_RUNNING != 0, err
-		})
+		err := k.awaitCarrier(ctx, changes, ports[i])
 		if err == nil {
 			err = announce(links[i].Attrs().Index, device.Interface)
 		}
@@ -75,6 +73,25 @@ func Configure(ctx context.Context, network agentapi.Network) error {
 		}
 	}
 	return nil
+}
+
+// awaitLink is for the drivers that make their interface a while after their probe.
+func (k kernel) awaitLink(ctx context.Context, changes linkChanges, device agentapi.Device) (link netlink.Link, _ error) {
+	err := changes.until(ctx, func() (found bool, err error) {
+		link, err = k.linkOf(device.Address)
+		return link != nil, err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("waiting for the driver to make %s: %w", device.Interface.Name, err)
+	}
+	return link, nil
+}
+
+func (k kernel) awaitCarrier(ctx context.Context, changes linkChanges, link netlink.Link) error {
+	return changes.until(ctx, func() (bool, error) {
+		now, err := k.LinkByIndex(link.Attrs().Index)
+		return err == nil && now.Attrs().RawFlags&unix.IFF_RUNNING != 0, err
+	})
 }
 
 // linkOf returns the interface of a PCI device, or nil if it has none yet.

@@ -36,11 +36,34 @@ const (
 	Grow rpc.Method[Growth, rpc.Empty] = "Grow"
 	// Ping shows that the guest does not hang.
 	Ping rpc.Method[rpc.Empty, rpc.Empty] = "Ping"
+	// Processes lists the ids that the guest itself shows. fastiovctl calls it.
+	Processes rpc.Method[rpc.Empty, []int] = "Processes"
 	// Forward carries a TCP connection to a port of the pod's loopback.
 	Forward rpc.StreamMethod[int] = "Forward"
 	// Console takes a shell's program, and then carries its terminal. fastiovctl calls it.
 	Console rpc.StreamMethod[ConsoleRequest] = "Console"
 )
+
+// The calls of a move. A shim makes them, and all that a running pod needs, to the agent of any earlier release.
+const (
+	// FailOver has a device's standby send.
+	FailOver rpc.Method[Device, rpc.Empty] = "FailOver"
+	// Unplug stops a device's driver, and drops the shared files that nothing uses.
+	Unplug rpc.Method[Device, rpc.Empty] = "Unplug"
+	// Arrive is the first call on another node. It ends the processes of Exec, whose callers have stayed behind.
+	Arrive rpc.Method[Arrival, rpc.Empty] = "Arrive"
+	// FailBack follows LoadDrivers, and has the device send again.
+	FailBack rpc.Method[Device, rpc.Empty] = "FailBack"
+)
+
+// Arrival brings a guest that has moved up to date.
+type Arrival struct {
+	Seed   []byte `json:"seed"`
+	Device Device `json:"device"`
+}
+
+// ReplaySize is how much of each output a guest that can move keeps. It is more than vsock has under way.
+const ReplaySize = 512 << 10
 
 // The calls about a container.
 const (
@@ -130,7 +153,9 @@ type DeviceNode struct {
 type Device struct {
 	Address string `json:"address"`
 	// Driver names a module, for a device whose PCI id does not.
-	Driver    string           `json:"driver,omitempty"`
+	Driver string `json:"driver,omitempty"`
+	// Standby is the address of a virtio-net device that is bonded with this one.
+	Standby   string           `json:"standby,omitempty"`
 	Interface podnet.Interface `json:"interface"`
 }
 
@@ -206,6 +231,9 @@ type ResizeRequest struct {
 type AttachRequest struct {
 	ID     ProcessID `json:"id"`
 	Stream int       `json:"stream"`
+	// Resumable lets a later call take the stream up, if this one's connection breaks. From counts the bytes of an output to skip.
+	Resumable bool  `json:"resumable,omitempty"`
+	From      int64 `json:"from,omitempty"`
 }
 
 // Exit is how a process ended. After a signal, Status is 128 and its number.

@@ -134,6 +134,6 @@ core_scheduling = %t
 // Digest is the same for two configurations that mean the same to the node daemon.
 func (c Config) Digest() string {
 	inCluster := c.Host.Kubernetes.On()
-	c.Host = Host{}
+	c.Host = Host{Dedicated: c.Host.Dedicated}
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, c.String(), inCluster)))
 }

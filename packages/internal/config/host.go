@@ -23,6 +23,8 @@ type Host struct {
 	Journal    Journal    `toml:"journal,omitempty"`
 	Kubernetes Kubernetes `toml:"kubernetes,omitempty"`
 	Kata       Kata       `toml:"kata,omitempty"`
+	Dedicated  Dedicated  `toml:"dedicated,omitempty"`
+	Migration  Migration  `toml:"migration,omitempty"`
 	Registries []Registry `toml:"registry,omitempty"`
 	// Tunnels comes from the software networks.
 	Tunnels Tunnels `toml:"-"`
@@ -104,6 +106,7 @@ func (c Config) Redacted() Config {
 	if c.Host.Kubernetes.Token != "" {
 		c.Host.Kubernetes.Token = hidden
 	}
+	c.Host.Migration.Secrets = slices.Repeat([]string{hidden}, len(c.Host.Migration.Secrets))
 	c.Host.Registries = slices.Clone(c.Host.Registries)
 	for i, registry := range c.Host.Registries {
 		if registry.Password != "" {

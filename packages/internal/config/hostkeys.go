@@ -43,6 +43,8 @@ func hostTables(h *Host, registry *Registry) []table {
 		{"journal", []key{secret(spelledKey("upload_url", `a URL with no password, such as "https://logs.example.com:19532"`, &h.Journal.UploadURL, uploadURL))}},
 		{"kubernetes", kubernetesKeys(&h.Kubernetes)},
 		{"kata", kataKeys(&h.Kata)},
+		{"dedicated", dedicatedKeys(&h.Dedicated)},
+		{"migration", migrationKeys(&h.Migration)},
 		{registryTable, []key{
 			secret(spelledKey("host", acceptedRegistry, &registry.Host, registryHost)),
 			secret(listKey("mirrors", `URLs such as "https://mirror.example.com"; a mirror's password goes in a [[registry]] of its own`, &registry.Mirrors, words, mirrorURL)),

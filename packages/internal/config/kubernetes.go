@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"time"
 
+	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/spelling"
 )
 
@@ -57,6 +58,9 @@ func (h Host) Handlers() []string {
 	}
 	if h.Kata.Upstream != "" {
 		handlers = append(handlers, UpstreamHandler)
+	}
+	if h.Dedicated.CPUs != "" {
+		handlers = append(handlers, nodeapi.DedicatedHandler)
 	}
 	return handlers
 }

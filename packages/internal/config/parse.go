@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,6 +22,9 @@ const (
 	// pasted is what a web page or a word processor puts in place of spaces and quotes.
 	pasted = "\u00a0\u202f“”„‘’"
 )
+
+// mayBeSecret finds a password's key, or a line of a list of secrets.
+var mayBeSecret = regexp.MustCompile(`(?i)pass|secret|^[^ =]{32}`)
 
 type mistake struct {
 	line int
@@ -95,6 +99,7 @@ func (p *parser) readDocument(document map[string]any) {
 		p.checkUpdate()
 		p.checkKubernetes()
 		p.checkWarm()
+		p.checkMigration()
 	}
 }
 
@@ -110,7 +115,7 @@ func (p *parser) syntaxError(file, text string, err error) error {
 	name, _, _ := strings.Cut(line, "=")
 	owner, k, found := p.find(strings.TrimSpace(name))
 	message := fmt.Sprintf("%s:%d: not valid TOML", file, number)
-	if !k.secret && !strings.Contains(line, "@") && !strings.Contains(strings.ToLower(line), "pass") {
+	if !k.secret && !strings.Contains(line, "@") && !mayBeSecret.MatchString(line) {
 		message += fmt.Sprintf(": %.200s, in %#.80q", strings.TrimPrefix(err.Error(), "toml: "), line)
 	}
 	switch {

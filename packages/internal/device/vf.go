@@ -79,6 +79,9 @@ func (f Function) Configure(want nodeapi.Settings) error {
 	return nil
 }
 
+// SetMAC changes that one setting, also under a guest.
+func (f Function) SetMAC(mac string) error { return f.Configure(nodeapi.Settings{MAC: mac}) }
+
 // Reset gives the VF the default settings. It starts from what the PF reports, whoever set that.
 func (f Function) Reset() error {
 	if f.host.target(pciDevices+f.vf.Address+"/physfn") == "" {

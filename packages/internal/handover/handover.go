@@ -6,6 +6,9 @@ const (
 	Program = "/usr/lib/fastiov/containerd-shim-fastiov-v2"
 	// Command starts the lasting process: serve NAMESPACE ID. The id is for ps.
 	Command = "serve"
+	// DedicatedCommand is Command for a dedicated pod. containerd then calls the launcher DedicatedLauncher.
+	DedicatedCommand  = "serve-dedicated"
+	DedicatedLauncher = "containerd-shim-fastiov-dedicated-v2"
 	// WarmCommand starts a shim that boots a guest, and then waits for a pod.
 	WarmCommand = "warm"
 	// VerdictDescriptor is a pipe to which such a shim writes why it failed, or NoFailure once its guest is ready or not wanted.

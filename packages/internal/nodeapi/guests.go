@@ -37,6 +37,9 @@ type AdmitRequest struct {
 	SeveralLinks bool `json:"several_links,omitempty"`
 	// Annotations are those of the pod that are meant for Kata.
 	Annotations map[string]string `json:"annotations,omitempty"`
+	// Dedicated asks for a core for each vCPU. Shape is set of a guest that arrives, and replaces the limits.
+	Dedicated bool   `json:"dedicated,omitempty"`
+	Shape     *Shape `json:"shape,omitempty"`
 	// CgroupParent lets the daemon end the guest of a shim that has died.
 	CgroupParent string `json:"cgroup_parent"`
 }
@@ -53,6 +56,8 @@ type Grant struct {
 	NUMANode    int      `json:"numa_node"`
 	Devices     []Device `json:"devices"`
 	FastPath    FastPath `json:"fast_path"`
+	// CPUs has the one of each vCPU of a dedicated guest.
+	CPUs []int `json:"cpus,omitempty"`
 	// HugePages is the part of MemoryBytes that comes with the devices, for the containers' HugePagesFolder.
 	HugePages int64 `json:"huge_pages,omitempty"`
 	// Warm says that the shim's warm guest is now the pod's, and is to grow to this size.

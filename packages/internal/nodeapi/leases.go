@@ -77,6 +77,10 @@ type LeaseRequest struct {
 	Software  *Software        `json:"software,omitempty"`
 	// AnyMAC lets the daemon replace the MAC by that of a warm guest, or of a tap.
 	AnyMAC bool `json:"any_mac,omitempty"`
+	// Arriving is for a guest that has its addresses from another sandbox. Its VF begins parked.
+	Arriving bool `json:"arriving,omitempty"`
+	// Renewed is set if an address lasts only while this node renews it.
+	Renewed bool `json:"renewed,omitempty"`
 	// Cold is for a runtime that launches a VMM of its own.
 	Cold bool `json:"cold,omitempty"`
 }

@@ -34,6 +34,7 @@ type Node struct {
 	VFs      []VF          `json:"vfs"`
 	Pods     []Pod         `json:"pods"`
 	Memory   Memory        `json:"memory"`
+	Cores    Cores         `json:"cores"`
 	Starts   Starts        `json:"starts"`
 	FastPath FastPath      `json:"fast_path"`
 	Warm     WarmPool      `json:"warm"`
@@ -86,6 +87,8 @@ type Pod struct {
 	ShimPID     int      `json:"shim_pid"`
 	VMMPID      int      `json:"vmm_pid"`
 	Devices     []string `json:"devices"`
+	// CPUs has the one of each vCPU of a dedicated pod.
+	CPUs []int `json:"cpus,omitempty"`
 	// Warm says that its guest came from the warm pool.
 	Warm bool `json:"warm"`
 }

@@ -17,7 +17,10 @@ const (
 	firmware    = "/usr/lib/fastiov/firmware"
 	smpKernel   = "/usr/lib/fastiov/guest/vmlinux-smp"
 	upKernel    = "/usr/lib/fastiov/guest/vmlinux-up"
-	rootImage   = "/usr/lib/fastiov/guest/root.erofs"
+	// RootImage is the root of each guest that boots here.
+	RootImage = "/usr/lib/fastiov/guest/root.erofs"
+	// DedicatedMachine has a version, so that a later QEMU can take such a guest over.
+	DedicatedMachine = "pc-q35-10.0"
 )
 
 // The descriptors that QEMU inherits. Each tap and its vhost device follow.
@@ -29,6 +32,8 @@ const (
 	consoleDescriptor
 	stateDescriptor
 	spareDescriptor
+	rootDescriptor
+	layoutDescriptor
 	descriptorCount
 )
 
@@ -73,6 +78,10 @@ type Config struct {
 	NetworkNamespace string
 	// CoreScheduling keeps all else off the cores that the guest runs on.
 	CoreScheduling bool
+	// Dedicated makes a guest that idles without leaving its CPUs, and that can migrate. It waits for Continue.
+	Dedicated bool
+	// OwnRoot and OwnLayout are set for a guest that has booted under another release.
+	OwnRoot, OwnLayout *os.File
 }
 
 // DMAMap says when a guest's memory is pinned, and mapped in the IOMMU.
@@ -126,10 +135,29 @@ func (c Config) kernel() string {
 	return smpKernel
 }
 
+// LayoutPath names the file that says where this kernel keeps its processes.
+func (c Config) LayoutPath() string { return strings.Replace(c.kernel(), "vmlinux", "layout", 1) }
+
+func (c Config) rootImage() (path string, size int64, err error) {
+	var info os.FileInfo
+	if path = RootImage; c.OwnRoot == nil {
+		info, err = os.Stat(path)
+	} else {
+		path = inherited(rootDescriptor)
+		info, err = c.OwnRoot.Stat()
+	}
+	if err != nil {
+		return "", 0, err
+	}
+	return path, info.Size(), nil
+}
+
+// inherited is the path by which QEMU opens one of its descriptors again.
+func inherited(descriptor int) string { return "/proc/self/fd/" + strconv.Itoa(descriptor) }
+
 func (c Config) kernelArguments() string {
 	own := []string{
 		"root=/dev/pmem0 rootfstype=erofs rootflags=dax=always rootwait ro init=/usr/bin/fastiov-agent",
-		"dma_doorbell=" + doorbellPort,
 		// A panic resets the machine, and QEMU then quits.
 		"console=ttyS0 loglevel=4 panic=-1 reboot=t",
 		// Each of these spares the boot a probe, a wait or memory that no device here needs.
@@ -137,20 +165,29 @@ func (c Config) kernelArguments() string {
 		// Or an idle guest would wake twice a second, to make room for huge pages that it does not have.
 		"sysctl.vm.compaction_proactiveness=0",
 	}
+	if !c.Dedicated {
+		own = append(own, "dma_doorbell="+doorbellPort)
+	}
 	if c.ConsoleLog != nil {
 		own = append(own, "ignore_loglevel")
 	}
 	return strings.Join(append(own, c.KernelParams...), " ")
 }
 
-func (c Config) arguments(contextID uint32, imageSize int64) []string {
+func (c Config) arguments(contextID uint32, image string, imageSize int64) []string {
 	var arguments []string
 	add := func(option, format string, values ...any) {
 		arguments = append(arguments, option, fmt.Sprintf(format, values...))
 	}
-	add("-machine", "q35,accel=kvm,memory-backend=ram,smm=off,sata=off,smbus=off,i8042=off,pit=off,pic=off")
 	// With TSC_ADJUST, an idle guest would leave each second to see whether firmware has changed it.
-	add("-cpu", "host,pmu=off,tsc-adjust=off")
+	machine, cpu := "q35", "host,pmu=off,tsc-adjust=off"
+	if c.Dedicated {
+		// The hypercalls for locks and IPIs are exits, which a vCPU that is never preempted has no use for.
+		machine, cpu = DedicatedMachine, cpu+",kvm-hint-dedicated=on,kvm-pv-ipi=off,kvm-pv-unhalt=off"
+		arguments = append(arguments, "-overcommit", "cpu-pm=on", "-S")
+	}
+	add("-machine", "%s,accel=kvm,memory-backend=ram,smm=off,sata=off,smbus=off,i8042=off,pit=off,pic=off", machine)
+	add("-cpu", "%s", cpu)
 	add("-smp", "%d,maxcpus=%d", c.VCPUs, max(c.VCPUs, c.MaxVCPUs))
 	add("-global", "apic-common.vapic=off")
 	add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny")
@@ -166,8 +203,8 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 	}
 	// A guest is saved stopped, and its copies must run.
 	add("-global", "migration.store-global-state=off")
-	// Its memory is saved and loaded as a file.
-	add("-global", "migration.x-ignore-shared=on")
+	// A template's memory is saved and loaded as a file.
+	add("-global", "migration.x-ignore-shared=%s", onOff(!c.Dedicated))
 
 	// Before virtio-mem, which shares out the memory slots that these can follow.
 	add("-chardev", "socket,id=files,fd=%d", fileServerDescriptor)
@@ -175,14 +212,14 @@ func (c Config) arguments(contextID uint32, imageSize int64) []string {
 	add("-device", "vhost-vsock-pci,addr=4,disable-legacy=on,guest-cid=%d,vhostfd=%d", contextID, vsockDescriptor)
 
 	add("-m", "size=%dB,maxmem=%dB", c.Memory.size, c.Memory.size+c.Spare.Size()+imageSize)
-	add("-object", "memory-backend-file,id=ram,mem-path=/proc/self/fd/%d,size=%d,share=on,dump=off", memoryDescriptor, c.Memory.size)
+	add("-object", "memory-backend-file,id=ram,mem-path=%s,size=%d,share=on,dump=off", inherited(memoryDescriptor), c.Memory.size)
 	if c.Spare != nil {
 		// It comes before the root, and so gets an address that suits the guest's blocks of memory.
-		add("-object", "memory-backend-file,id=spare,mem-path=/proc/self/fd/%d,size=%d,share=on,dump=off,reserve=off", spareDescriptor, c.Spare.size)
+		add("-object", "memory-backend-file,id=spare,mem-path=%s,size=%d,share=on,dump=off,reserve=off", inherited(spareDescriptor), c.Spare.size)
 		add("-device", "virtio-mem-pci,id=%s,addr=2,memdev=spare,block-size=2M,dynamic-memslots=on,x-grow-once=on", growthID)
 	}
 	add("-object", "memory-backend-file,id=root,mem-path=%s,size=%d,share=on,readonly=on,align=2M,dma-map=%s",
-		rootImage, imageSize, onOff(!c.SkipImageMap))
+		image, imageSize, onOff(!c.SkipImageMap))
 	add("-device", "virtio-pmem-pci,addr=1,memdev=root")
 
 	add("-chardev", "socket,id=monitor,fd=%d", monitorDescriptor)

@@ -18,7 +18,7 @@ func (m *Machine) GrowMemory(ctx context.Context, spare *Memory, bytes int64) er
 	if err := spare.reserve(bytes); err != nil {
 		return err
 	}
-	return m.execute(ctx, "qom-set", map[string]any{"path": "/machine/peripheral/" + growthID, "property": "requested-size", "value": bytes}, nil)
+	return m.setProperty(ctx, "/machine/peripheral/"+growthID, "requested-size", bytes)
 }
 
 // AddVCPUs takes a guest with one vCPU to so many.

@@ -27,11 +27,13 @@ type Machine struct {
 	devices int
 	state   *os.File
 	monitor *monitor
+	// vcpus has the threads of a dedicated guest's.
+	vcpus []int
 }
 
 // Launch starts QEMU in a group.
 func Launch(group *Group, config Config) (_ *Machine, err error) {
-	image, err := os.Stat(rootImage)
+	image, imageSize, err := config.rootImage()
 	if err != nil {
 		return nil, err
 	}
@@ -75,15 +77,15 @@ func Launch(group *Group, config Config) (_ *Machine, err error) {
 
 	files[memoryDescriptor], files[fileServerDescriptor] = config.Memory.file, config.FileServer
 	files[vsockDescriptor], files[monitorDescriptor], files[consoleDescriptor] = vhost, theirMonitor, theirConsole
-	files[stateDescriptor] = config.State
+	files[stateDescriptor], files[rootDescriptor], files[layoutDescriptor] = config.State, config.OwnRoot, config.OwnLayout
 	if config.Spare != nil {
 		files[spareDescriptor] = config.Spare.file
 	}
-	process, err := group.start(qemuProgram, config.arguments(contextID, image.Size()), files[firstDescriptor:], confinement)
+	process, err := group.start(qemuProgram, config.arguments(contextID, image, imageSize), files[firstDescriptor:], confinement)
 	if err != nil {
 		return nil, errors.Join(err, monitor.Close(), console.Close())
 	}
-	return &Machine{process, contextID, Follow(tee(console, config.ConsoleLog)), reports, len(config.Devices), config.State, newMonitor(monitor)}, nil
+	return &Machine{process, contextID, Follow(tee(console, config.ConsoleLog)), reports, len(config.Devices), config.State, newMonitor(monitor), nil}, nil
 }
 
 // WaitRunning returns once QEMU has built the machine, and opened its devices.
@@ -106,17 +108,24 @@ func (m *Machine) VCPUThreads(ctx context.Context) (threads []int, _ error) {
 // MapForDMA makes the map that MapLater left out. Call it after WaitRunning.
 func (m *Machine) MapForDMA(ctx context.Context) error {
 	for i := range m.devices {
-		property := map[string]any{"path": "/machine/peripheral/" + deviceID(i), "property": "x-dma-map", "value": true}
-		if err := m.execute(ctx, "qom-set", property, nil); err != nil {
+		if err := m.setProperty(ctx, "/machine/peripheral/"+deviceID(i), "x-dma-map", true); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func (m *Machine) setProperty(ctx context.Context, path, name string, value any) error {
+	return m.execute(ctx, "qom-set", map[string]any{"path": path, "property": name, "value": value}, nil)
+}
+
 // CloseMonitor must follow the last command. QEMU would hoard the events that nobody reads,
-// and a guest can cause those at will.
-func (m *Machine) CloseMonitor() { _ = m.monitor.conn.Close() }
+// and a guest can cause those at will. A dedicated guest's are read, and its monitor stays.
+func (m *Machine) CloseMonitor() {
+	if m.monitor.replies == nil {
+		_ = m.monitor.conn.Close()
+	}
+}
 
 // execute runs a command, and replaces a broken connection by the reason why QEMU quit.
 func (m *Machine) execute(ctx context.Context, command string, arguments, reply any) error {

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"syscall"
 )
 
 var errMonitorClosed = errors.New("QEMU closed its monitor")
@@ -16,9 +18,13 @@ type monitor struct {
 	conn     io.ReadWriteCloser
 	messages *bufio.Scanner
 	greeted  bool
+	// replies and migrated are set by follow. The second has a value after a migration has changed its state.
+	replies  chan monitorMessage
+	migrated chan struct{}
 }
 
 type monitorMessage struct {
+	Event  string          `json:"event"`
 	Return json.RawMessage `json:"return"`
 	Error  *struct {
 		Description string `json:"desc"`
@@ -39,11 +45,7 @@ func (m *monitor) execute(ctx context.Context, command string, arguments, reply 
 		}
 		m.greeted = true
 	}
-	err := json.NewEncoder(m.conn).Encode(struct {
-		Execute   string `json:"execute"`
-		Arguments any    `json:"arguments,omitempty"`
-	}{command, arguments})
-	if err != nil {
+	if m.send(command, arguments) != nil {
 		return errMonitorClosed
 	}
 	for {
@@ -60,7 +62,67 @@ func (m *monitor) execute(ctx context.Context, command string, arguments, reply 
 	}
 }
 
+// withFile is the arguments of a command that takes a descriptor.
+type withFile struct {
+	arguments any
+	file      *os.File
+}
+
+func (m *monitor) send(command string, arguments any) error {
+	passed, hasFile := arguments.(withFile)
+	if hasFile {
+		arguments = passed.arguments
+	}
+	line, err := json.Marshal(struct {
+		Execute   string `json:"execute"`
+		Arguments any    `json:"arguments,omitempty"`
+	}{command, arguments})
+	if err != nil {
+		return err
+	}
+	line = append(line, '\n')
+	socket, isSocket := m.conn.(syscall.Conn)
+	if !hasFile || !isSocket {
+		_, err = m.conn.Write(line)
+		return err
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return err
+	}
+	// The socket is empty, so it takes the whole line at once.
+	closed := raw.Control(func(fd uintptr) {
+		err = syscall.Sendmsg(int(fd), line, syscall.UnixRights(int(passed.file.Fd())), nil, 0)
+	})
+	return errors.Join(closed, err)
+}
+
+// follow reads QEMU's events from now on, also between commands.
+func (m *monitor) follow() {
+	m.replies, m.migrated = make(chan monitorMessage, 1), make(chan struct{}, 1)
+	go func() {
+		defer close(m.replies)
+		for message, err := m.read(); err == nil; message, err = m.read() {
+			if message.Event == "" {
+				m.replies <- message
+			} else if message.Event == "MIGRATION" && len(m.migrated) == 0 {
+				m.migrated <- struct{}{}
+			}
+		}
+	}()
+}
+
 func (m *monitor) next() (monitorMessage, error) {
+	if m.replies == nil {
+		return m.read()
+	}
+	if message, open := <-m.replies; open {
+		return message, nil
+	}
+	return monitorMessage{}, errMonitorClosed
+}
+
+func (m *monitor) read() (monitorMessage, error) {
 	var message monitorMessage
 	if m.messages.Scan() {
 		return message, json.Unmarshal(m.messages.Bytes(), &message)

@@ -3,12 +3,11 @@ package vmm
 import (
 	"fmt"
 	"os"
-	"strconv"
-	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"fastiov/packages/internal/cpulist"
 	"fastiov/packages/internal/jail"
 )
 
@@ -43,13 +42,14 @@ func tieThread(node int) error {
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
 		return err
 	}
-	for _, cpu := range ParseCPUList(string(list)) {
+	for _, cpu := range cpulist.Parse(string(list)) {
 		if allowed.IsSet(cpu) {
 			local.Set(cpu)
 		}
 	}
+	// It is set even then, or joining a cgroup would widen it to the dedicated cores.
 	if local.Count() == 0 {
-		return nil
+		local = allowed
 	}
 	return unix.SchedSetaffinity(0, &local)
 }
@@ -61,20 +61,4 @@ func Confine(thread int, cpus []int) error {
 		set.Set(cpu)
 	}
 	return unix.SchedSetaffinity(thread, &set)
-}
-
-// mostCPUs is the size of a unix.CPUSet.
-const mostCPUs = 1024
-
-// ParseCPUList reads the kernel's "0-3,8".
-func ParseCPUList(list string) (cpus []int) {
-	for part := range strings.SplitSeq(strings.TrimSpace(list), ",") {
-		from, to, _ := strings.Cut(part, "-")
-		first, err := strconv.Atoi(from)
-		last, _ := strconv.Atoi(to)
-		for cpu := first; err == nil && cpu <= max(first, last) && cpu < mostCPUs; cpu++ {
-			cpus = append(cpus, cpu)
-		}
-	}
-	return cpus
 }

@@ -11,12 +11,12 @@ import (
 )
 
 // stateAddress is Config.State, as QEMU's migration names it.
-var stateAddress = map[string]any{"uri": fmt.Sprintf("file:/proc/self/fd/%d", stateDescriptor)}
+var stateAddress = map[string]any{"uri": "file:" + inherited(stateDescriptor)}
 
 // Fingerprint changes with the files that a saved guest depends on.
 func Fingerprint() (string, error) {
 	hash := fnv.New32a()
-	for _, path := range []string{qemuProgram, smpKernel, upKernel, rootImage} {
+	for _, path := range []string{qemuProgram, smpKernel, upKernel, RootImage} {
 		var file unix.Stat_t
 		if err := unix.Stat(path, &file); err != nil {
 			return "", fmt.Errorf("%s: %w", path, err)

@@ -43,15 +43,6 @@ func TestOnlyAPCIAddressReachesQEMUsOptions(t *testing.T) {
 	}
 }
 
-func TestCPUListsAreReadAsTheKernelWritesThem(t *testing.T) {
-	if got := ParseCPUList("0-2,8,10-11\n"); !slices.Equal(got, []int{0, 1, 2, 8, 10, 11}) {
-		t.Errorf("got %v", got)
-	}
-	if got := ParseCPUList("\n"); got != nil {
-		t.Errorf("a node without CPUs has %v", got)
-	}
-}
-
 // monitorThatAnswers greets, reads one command, answers, and hangs up.
 func monitorThatAnswers(answer string) *monitor {
 	ours, qemu := net.Pipe()

@@ -24,7 +24,7 @@ type Container struct {
 	// PodFiles are the files of /etc that the agent keeps for the whole pod.
 	PodFiles []string
 	// Share gives the guest a volume, and returns its path there.
-	Share func(share.Volume) (string, error)
+	Share func(volume share.Volume, destination string) (string, error)
 }
 
 // Rewrite changes spec in place, and says whether the container joins the pod's PID namespace.
@@ -96,14 +96,14 @@ func shareVolume(mount specs.Mount, container Container) (mounts []specs.Mount, 
 	}
 	// In the guest, the host's later mounts are just folders. There is nothing to propagate.
 	mount.Options = slices.DeleteFunc(mount.Options, func(option string) bool { return strings.HasSuffix(option, "slave") })
-	if mount.Source, err = container.Share(volume); err != nil {
+	if mount.Source, err = container.Share(volume, mount.Destination); err != nil {
 		return nil, err
 	}
 	mounts = append(mounts, mount)
 	for _, name := range below {
 		inner := specs.Mount{Destination: path.Join(mount.Destination, name), Type: mount.Type}
 		inner.Options = slices.DeleteFunc(slices.Clone(mount.Options), func(option string) bool { return option == "ro" })
-		if inner.Source, err = container.Share(share.Volume{Source: volume.Source, Below: name, FollowsHost: volume.FollowsHost}); err != nil {
+		if inner.Source, err = container.Share(share.Volume{Source: volume.Source, Below: name, FollowsHost: volume.FollowsHost}, inner.Destination); err != nil {
 			return nil, err
 		}
 		mounts = append(mounts, inner)

@@ -25,7 +25,7 @@ func criSpec() *specs.Spec {
 func rewrite(spec *specs.Spec) (bool, error) {
 	return Rewrite(spec, Container{
 		ID: "c", Root: "/run/share/c/root", SandboxPID: 7, PodFiles: []string{"/etc/hosts", "/etc/resolv.conf"},
-		Share: func(volume share.Volume) (string, error) {
+		Share: func(volume share.Volume, _ string) (string, error) {
 			return fmt.Sprintf("%s%s:%t", agentapi.ShareFolder, volume.Source, volume.ReadOnly), nil
 		},
 	})

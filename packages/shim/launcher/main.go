@@ -86,7 +86,10 @@ func spawn(request request, socket int, address string) error {
 	if err != nil {
 		return fmt.Errorf("opening the log: %w", err)
 	}
-	if handOver(handover.WarmFolder, request, socket, log) {
+	command := handover.Command
+	if strings.HasSuffix(os.Args[0], handover.DedicatedLauncher) {
+		command = handover.DedicatedCommand
+	} else if handOver(handover.WarmFolder, request, socket, log) {
 		return nil
 	}
 	null, err := syscall.Open(os.DevNull, syscall.O_RDWR|syscall.O_CLOEXEC, 0)
@@ -97,7 +100,7 @@ func spawn(request request, socket int, address string) error {
 	if err := errors.Join(os.Setenv("GOMAXPROCS", "1"), os.Unsetenv("GOGC"), dieBeforeContainerd()); err != nil {
 		return err
 	}
-	_, err = syscall.ForkExec(handover.Program, []string{handover.Program, handover.Command, request.namespace, request.id}, &syscall.ProcAttr{
+	_, err = syscall.ForkExec(handover.Program, []string{handover.Program, command, request.namespace, request.id}, &syscall.ProcAttr{
 		Env:   os.Environ(),
 		Files: []uintptr{uintptr(null), uintptr(null), uintptr(log), handover.ListenerDescriptor: uintptr(socket)},
 		// The mount namespace is for package share.

@@ -22,6 +22,10 @@ const moment = 2 * time.Second
 func Call[Request, Reply any](ctx context.Context, p *Pod, method rpc.Method[Request, Reply], in Request) (Reply, error) {
 	ctx, cancel := p.bound(ctx, p.grant.CallTimeout)
 	defer cancel()
+	if err := p.AwaitGuest(ctx); err != nil {
+		var none Reply
+		return none, err
+	}
 	return call(ctx, p, method, in)
 }
 
@@ -33,6 +37,9 @@ func call[Request, Reply any](ctx context.Context, p *Pod, method rpc.Method[Req
 
 // Wait returns how a process ended. If the guest cannot tell, the pod ends: the process is lost.
 func (p *Pod) Wait(id agentapi.ProcessID) (agentapi.Exit, error) {
+	if err := p.AwaitGuest(p.life); err != nil {
+		return agentapi.Exit{}, err
+	}
 	exit, err := agentapi.Wait.Call(p.life, p.agent.Dial, id)
 	if err != nil && rpc.Code(err) != agentapi.CodeNotFound {
 		ctx, cancel := p.bound(p.life, p.grant.CallTimeout)
@@ -44,8 +51,8 @@ func (p *Pod) Wait(id agentapi.ProcessID) (agentapi.Exit, error) {
 }
 
 // Attach opens one of a process's streams.
-func (p *Pod) Attach(ctx context.Context, id agentapi.ProcessID, stream int) (io.ReadWriteCloser, error) {
-	return open(ctx, p, agentapi.Attach, agentapi.AttachRequest{ID: id, Stream: stream})
+func (p *Pod) Attach(ctx context.Context, in agentapi.AttachRequest) (io.ReadWriteCloser, error) {
+	return open(ctx, p, agentapi.Attach, in)
 }
 
 func open[Request any](ctx context.Context, p *Pod, method rpc.StreamMethod[Request], in Request) (io.ReadWriteCloser, error) {
@@ -81,6 +88,11 @@ func (p *Pod) explain(ctx context.Context, err error) error {
 	case <-time.After(moment):
 		return fmt.Errorf("talking to the agent: %s", printable(err.Error()))
 	}
+}
+
+func isComplaint(err error) bool {
+	_, fromAgent := errors.AsType[*rpc.Error](err)
+	return fromAgent
 }
 
 func printable(text string) string {

@@ -39,7 +39,7 @@ func (p *Pod) bootMachine(ctx context.Context) error {
 	var fileServer *vmm.Process
 	err := p.stage("virtiofsd", func() (err error) {
 		if p.Share, err = share.New(p.bundle); err == nil {
-			fileServer, config.FileServer, err = p.Group.ServeFiles(p.Share.View())
+			fileServer, config.FileServer, err = p.Group.ServeFiles(p.Share.View(), p.fileServerOptions()...)
 		}
 		return err
 	})
@@ -58,6 +58,13 @@ func (p *Pod) bootMachine(ctx context.Context) error {
 	}
 	if p.warm != nil {
 		config.Taps = p.warm.taps()
+	}
+	own, err := p.equip(&config)
+	for _, file := range own {
+		defer file.Close()
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("stage sandbox: %w", err), config.FileServer.Close())
 	}
 	if p.template = p.findTemplate(config); p.template != nil {
 		defer p.template.Close()
@@ -83,18 +90,23 @@ func (p *Pod) bootMachine(ctx context.Context) error {
 			return err
 		}
 	}
-	if err = p.machine.WaitRunning(ctx); err == nil {
+	if err = p.machine.WaitRunning(ctx); err == nil && p.isDedicated() {
+		err = p.takeCores(ctx)
+	} else if err == nil {
 		err = p.findVCPUs(ctx)
 	}
 	if endLaunch(); err != nil {
 		return fmt.Errorf("stage vmm: %w", p.rootCause(err))
+	}
+	if p.Ticket != nil {
+		return nil
 	}
 	return p.stage("boot", func() error { return p.awaitAgent(ctx) })
 }
 
 // findTemplate returns nil if the guest has to boot.
 func (p *Pod) findTemplate(config vmm.Config) *template.Template {
-	if !p.grant.FastPath.GuestTemplates || p.grant.MustBoot() {
+	if !p.grant.FastPath.GuestTemplates || p.grant.MustBoot() || p.isDedicated() {
 		return nil
 	}
 	saved, err := template.Local().Find(template.Shape{
@@ -112,6 +124,9 @@ func (p *Pod) awaitAgent(ctx context.Context) (err error) {
 	}
 	if err == nil {
 		err = p.machine.Reports.Greet(ctx, agentapi.Welcome{})
+	}
+	if err == nil && p.isDedicated() {
+		err = p.machine.ClearCores()
 	}
 	if err == nil {
 		return nil

@@ -83,7 +83,7 @@ func (p *Pod) VFIONodes(ctx context.Context) ([]agentapi.DeviceNode, error) {
 // The map waits for the agent as well as for the fill. The firmware rearranges low memory several
 // times, and QEMU would unpin and pin all of RAM for each.
 func (p *Pod) startNetwork(network agentapi.Network, filled <-chan struct{}) error {
-	if len(network.Devices)+len(network.Modules)+len(network.HandedOver) == 0 {
+	if len(network.Devices)+len(network.Modules)+len(network.HandedOver) == 0 && filled == nil {
 		return nil
 	}
 	ctx, cancel := p.bound(p.life, p.grant.StartTimeout)
@@ -121,7 +121,7 @@ func (p *Pod) loadDrivers(ctx context.Context, network agentapi.Network) (err er
 }
 
 func (p *Pod) driverFailure(err error) error {
-	_, fromAgent := errors.AsType[*rpc.Error](err)
+	fromAgent := isComplaint(err)
 	if err = fmt.Errorf("%w; the console ends with %q", err, p.machine.Console); fromAgent {
 		// A copy finds its devices late, and sets them up without the firmware.
 		return p.blameTemplate(err)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"fastiov/packages/internal/cpulist"
 	"fastiov/packages/internal/vmm"
 )
 
@@ -28,12 +29,12 @@ func (p *Pod) findVCPUs(ctx context.Context) (err error) {
 // Pin records a container's list of CPUs, which is empty once it has gone. As in Kata, each vCPU gets
 // a CPU of its own while the lists hold as many CPUs as there are vCPUs. Otherwise the vCPUs share them.
 func (p *Pod) Pin(container, list string) {
-	if !p.grant.PinVCPUs {
+	if !p.grant.PinVCPUs || p.isDedicated() {
 		return
 	}
 	p.pinning.lock.Lock()
 	defer p.pinning.lock.Unlock()
-	if p.pinning.cpus[container] = vmm.ParseCPUList(list); list == "" {
+	if p.pinning.cpus[container] = cpulist.Parse(list); list == "" {
 		delete(p.pinning.cpus, container)
 	}
 	all := slices.Concat(slices.Collect(maps.Values(p.pinning.cpus))...)

@@ -9,10 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"fastiov/packages/internal/agentapi"
 	"fastiov/packages/internal/handover"
+	"fastiov/packages/internal/moving"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/template"
@@ -36,6 +38,8 @@ type Pod struct {
 	Group     *vmm.Group
 	// Gone is closed once the pod has ended, and its processes and memory are gone.
 	Gone chan struct{}
+	// Ticket is set if the guest has come from another node, or from a checkpoint.
+	Ticket *moving.Ticket
 
 	bundle  string
 	grant   nodeapi.Grant
@@ -50,6 +54,9 @@ type Pod struct {
 	// vfioNodes is set once networkReady is closed.
 	vfioNodes []agentapi.DeviceNode
 	pinning   pinning
+	motion
+	// mayStand is set while the guest may be stopped for a move, and so does not hang.
+	mayStand atomic.Bool
 	// template is what the guest is a copy of, or nil if it booted.
 	template *template.Template
 	clock    startClock
@@ -157,7 +164,7 @@ func release(ctx context.Context, id, bundle string, group *vmm.Group) error {
 	if _, err := nodeapi.Leave.Call(ctx, nodeapi.Dial, nodeapi.LeaveRequest{SandboxID: id}); err != nil {
 		return err
 	}
-	return os.RemoveAll(filepath.Join(bundle, handover.GroupLink))
+	return errors.Join(os.RemoveAll(moving.Socket(id)), os.RemoveAll(filepath.Join(bundle, handover.GroupLink)))
 }
 
 // bound returns a context that also ends with the pod, and after a timeout. It sets no deadline,

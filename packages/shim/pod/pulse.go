@@ -28,6 +28,10 @@ func (p *Pod) takePulse(console fmt.Stringer) {
 				missed = 0
 			}
 		case <-beats.C:
+			if p.mayStand.Load() {
+				missed = 0
+				continue
+			}
 			if missed++; missed > beatsToHang {
 				p.end(fmt.Errorf("the guest hangs: it has not answered for %s (timeouts.hang); its console ends with %q", p.grant.HangTimeout, console))
 				return

@@ -11,6 +11,7 @@ import (
 
 	"fastiov/packages/internal/agentapi"
 	"fastiov/packages/internal/handover"
+	"fastiov/packages/internal/moving"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/timeline"
@@ -29,6 +30,10 @@ import (
 // If the shim has a warm guest, that becomes the pod's, or ends.
 func Start(ctx context.Context, id, bundle string, config *podconfig.Config, warm *Warm) (*Pod, error) {
 	defer warm.Discard()
+	if config.Dedicated {
+		// Its vCPUs never sleep, so a pod's CPU quota would run out, and stop them.
+		config.CgroupParent = ""
+	}
 	groupPath, err := vmm.GroupPath(config.CgroupParent, id)
 	if err != nil {
 		return nil, err
@@ -54,6 +59,9 @@ func Start(ctx context.Context, id, bundle string, config *podconfig.Config, war
 		first, begin = nodeapi.StageSetup, p.claim
 	} else {
 		p.takeLongTurns()
+	}
+	if p.Ticket != nil {
+		p.grant.HugePages = p.Ticket.Guest.HugePages
 	}
 
 	p.background.Add(1)
@@ -100,6 +108,14 @@ func (p *Pod) admit(ctx context.Context, groupPath string, config *podconfig.Con
 		}
 	}
 	request := admitRequest(p.ID, groupPath, config)
+	if request.Dedicated = config.Dedicated; config.Dedicated {
+		if p.Ticket, err = moving.LocalDesk.Find(config.Namespace + "/" + config.Name); err != nil {
+			return err
+		}
+		if p.Ticket != nil {
+			request.Shape = &p.Ticket.Guest.Shape
+		}
+	}
 	request.SeveralLinks = len(p.found.Links) > 1
 	if request.HasLinks = len(p.found.Links) > 0; request.HasLinks {
 		// A pod that has met our CNI plugin has its turn already.
@@ -127,6 +143,9 @@ func (p *Pod) admit(ctx context.Context, groupPath string, config *podconfig.Con
 // awaitTurnsEnd lets the first workload start before another pod competes with it. An image may take minutes to pull,
 // so it waits no longer for that than the start has taken so far. It returns false if the pod ends.
 func (p *Pod) awaitTurnsEnd(admitted time.Time) bool {
+	if p.Ticket != nil {
+		return true
+	}
 	if p.WaitNetwork(p.life) != nil {
 		return false
 	}
@@ -151,6 +170,9 @@ func (p *Pod) endTurn(admitted time.Time) {
 
 func (p *Pod) dmaMap() vmm.DMAMap {
 	switch fast := p.grant.FastPath; {
+	// It has all its memory before it has any workload.
+	case p.isDedicated():
+		return vmm.MapLater
 	// With no device nothing is pinned, and each page can wait until the guest touches it.
 	case len(p.grant.Devices) == 0 || !fast.DecoupledZeroing:
 		return vmm.MapAtLaunch
@@ -197,11 +219,15 @@ func (p *Pod) boot(ctx context.Context, config *podconfig.Config) (err error) {
 	if err := p.bootMachine(ctx); err != nil {
 		return err
 	}
+	if p.Ticket != nil {
+		return p.awaitArrival(ctx, filled)
+	}
 	if err := p.enterStage(ctx, nodeapi.Dial, nodeapi.StageSetup); err != nil {
 		return err
 	}
 
 	identity, network := describe(config, p.grant, p.found)
+	network.Devices = p.withStandby(network.Devices)
 	p.beside(p.networkReady, func() error { return p.startNetwork(network, filled) })
 	return p.setUp(ctx, identity)
 }

@@ -29,7 +29,7 @@ func (p *Pod) Settle() {
 }
 
 func (p *Pod) setTurns(policy uint32, slice time.Duration) {
-	if !p.grant.FastPath.LongTurns {
+	if !p.grant.FastPath.LongTurns || p.isDedicated() {
 		return
 	}
 	// A thread that is born during one pass may have the old slice, so the next pass takes it.

@@ -27,6 +27,8 @@ type Config struct {
 	KataAnnotations map[string]string
 	// NetworkNamespace is a path, which containerd sends beside the configuration.
 	NetworkNamespace string
+	// Dedicated comes from the handler.
+	Dedicated bool
 }
 
 // DNS holds the lines of resolv.conf.

@@ -84,7 +84,7 @@ func (p *process) signal(ctx context.Context, signal unix.Signal, all bool) erro
 		// The pod now depends on this signal, so it is sent even if the caller has gone.
 		ctx = context.WithoutCancel(ctx)
 	}
-	_, err := pod.Call(ctx, p.pod, agentapi.Signal, agentapi.SignalRequest{ID: p.id, Signal: int(signal), All: all})
+	_, err := pod.Call(ctx, p.pod, agentapi.Signal, agentapi.SignalRequest{ID: p.inGuest(), Signal: int(signal), All: all})
 	if err != nil && p.pod.Cause() != nil {
 		return errFinished
 	}
@@ -103,7 +103,7 @@ func (p *process) insistOnExit() {
 
 func (t tasks) ResizePty(ctx context.Context, in *api.ResizePtyRequest) (*emptypb.Empty, error) {
 	return t.onProcess(in.ID, in.ExecID, func(p *process) error {
-		_, err := pod.Call(ctx, p.pod, agentapi.Resize, agentapi.ResizeRequest{ID: p.id, Columns: uint16(in.Width), Rows: uint16(in.Height)})
+		_, err := pod.Call(ctx, p.pod, agentapi.Resize, agentapi.ResizeRequest{ID: p.inGuest(), Columns: uint16(in.Width), Rows: uint16(in.Height)})
 		return err
 	})
 }
@@ -120,7 +120,7 @@ func (t tasks) CloseIO(_ context.Context, in *api.CloseIORequest) (*emptypb.Empt
 func (t tasks) Pause(ctx context.Context, in *api.PauseRequest) (*emptypb.Empty, error) {
 	return t.onProcess(in.ID, "", func(p *process) error {
 		return p.transition(task.Status_RUNNING, task.Status_PAUSED, func() error {
-			_, err := pod.Call(ctx, p.pod, agentapi.Pause, p.id.Container)
+			_, err := pod.Call(ctx, p.pod, agentapi.Pause, p.cargo.ID)
 			if err == nil {
 				t.publish("/tasks/paused", &events.TaskPaused{ContainerID: in.ID})
 			}
@@ -132,7 +132,7 @@ func (t tasks) Pause(ctx context.Context, in *api.PauseRequest) (*emptypb.Empty,
 func (t tasks) Resume(ctx context.Context, in *api.ResumeRequest) (*emptypb.Empty, error) {
 	return t.onProcess(in.ID, "", func(p *process) error {
 		return p.transition(task.Status_PAUSED, task.Status_RUNNING, func() error {
-			_, err := pod.Call(ctx, p.pod, agentapi.Resume, p.id.Container)
+			_, err := pod.Call(ctx, p.pod, agentapi.Resume, p.cargo.ID)
 			if err == nil {
 				t.publish("/tasks/resumed", &events.TaskResumed{ContainerID: in.ID})
 			}
@@ -152,7 +152,7 @@ func (t tasks) Update(ctx context.Context, in *api.UpdateTaskRequest) (*emptypb.
 		resources.Devices = nil
 		text, err := json.Marshal(resources)
 		if err == nil {
-			_, err = pod.Call(ctx, p.pod, agentapi.Update, agentapi.UpdateRequest{Container: p.id.Container, Resources: text})
+			_, err = pod.Call(ctx, p.pod, agentapi.Update, agentapi.UpdateRequest{Container: p.cargo.ID, Resources: text})
 		}
 		return err
 	})
@@ -173,7 +173,7 @@ func (t tasks) Stats(ctx context.Context, in *api.StatsRequest) (*api.StatsRespo
 	// containerd asks each container in turn, so one hung guest must not use up the time of all.
 	ctx, cancel := context.WithTimeout(ctx, p.pod.CallTimeout()/15)
 	defer cancel()
-	files, err := pod.Call(ctx, p.pod, agentapi.Stats, p.id.Container)
+	files, err := pod.Call(ctx, p.pod, agentapi.Stats, p.cargo.ID)
 	if err != nil {
 		return nil, err
 	}

@@ -37,17 +37,26 @@ func (t tasks) Create(ctx context.Context, in *api.CreateTaskRequest) (*api.Crea
 		return nil, fmt.Errorf("restoring a container: %w", errdefs.ErrNotImplemented)
 	}
 	defer guest.Timeline.Begin("create")()
+	t.roster.RLock()
+	defer t.roster.RUnlock()
+	spec, err := readSpec(in.Bundle)
+	if err != nil {
+		return nil, err
+	}
 	p := &process{
 		id: agentapi.ProcessID{Container: agentapi.ContainerID(in.ID)}, pod: guest, bundle: in.Bundle,
 		stdio: &stdio{paths: [3]string{in.Stdin, in.Stdout, in.Stderr}, terminal: in.Terminal},
+	}
+	if err := p.identify(spec, in.Rootfs); err != nil {
+		return nil, err
 	}
 	p.change.Lock()
 	defer p.change.Unlock()
 	if err := t.add(ctx, p); err != nil {
 		return nil, err
 	}
-	request, err := createRequest(ctx, p, in)
-	if err == nil {
+	request, err := createRequest(ctx, p, spec, in)
+	if err == nil && !p.arrived {
 		// Not cancelled with the caller: a container that the guest made unbeknown to us would stay.
 		_, err = pod.Call(context.WithoutCancel(ctx), guest, agentapi.Create, request)
 	}
@@ -58,7 +67,7 @@ func (t tasks) Create(ctx context.Context, in *api.CreateTaskRequest) (*api.Crea
 		t.forget(p.id)
 		guest.Pin(in.ID, "")
 		p.finish(handover.StatusKilled)
-		return nil, errors.Join(err, guest.Share.Remove(in.ID))
+		return nil, errors.Join(err, guest.Share.Remove(string(p.cargo.ID)))
 	}
 	t.follow(p)
 	t.publish("/tasks/create", &events.TaskCreate{
@@ -68,18 +77,22 @@ func (t tasks) Create(ctx context.Context, in *api.CreateTaskRequest) (*api.Crea
 	return &api.CreateTaskResponse{Pid: hostPID}, nil
 }
 
-// createRequest shares the container's files with the guest, and describes the container in its terms.
-func createRequest(ctx context.Context, p *process, in *api.CreateTaskRequest) (agentapi.CreateRequest, error) {
-	request := agentapi.CreateRequest{Container: p.id.Container, Stdio: p.stdio.wanted()}
-	text, err := os.ReadFile(filepath.Join(in.Bundle, "config.json"))
+func readSpec(bundle string) (*specs.Spec, error) {
+	text, err := os.ReadFile(filepath.Join(bundle, "config.json"))
 	if err != nil {
-		return request, err
+		return nil, err
 	}
 	var spec specs.Spec
 	if err := json.Unmarshal(text, &spec); err != nil {
-		return request, fmt.Errorf("reading the container's configuration: %w", err)
+		return nil, fmt.Errorf("reading the container's configuration: %w", err)
 	}
-	root, err := p.pod.Share.AddRoot(in.ID, mount.FromProto(in.Rootfs))
+	return &spec, nil
+}
+
+// createRequest shares the container's files with the guest, and describes the container in its terms.
+func createRequest(ctx context.Context, p *process, spec *specs.Spec, in *api.CreateTaskRequest) (agentapi.CreateRequest, error) {
+	request := agentapi.CreateRequest{Container: p.cargo.ID, Stdio: p.stdio.wanted()}
+	root, err := p.pod.Share.AddRoot(string(p.cargo.ID), mount.FromProto(in.Rootfs))
 	if err != nil {
 		return request, err
 	}
@@ -88,27 +101,27 @@ func createRequest(ctx context.Context, p *process, in *api.CreateTaskRequest) (
 	}
 	addresses := p.pod.GuestAddresses()
 	if len(addresses) > 0 {
-		guestspec.DropHostVFIO(&spec)
+		guestspec.DropHostVFIO(spec)
 	}
-	guestspec.AddHugePages(&spec, p.pod.HugePages())
-	request.SharePIDs, err = guestspec.Rewrite(&spec, guestspec.Container{
-		ID: p.id.Container, Root: root, SandboxPID: p.pod.VMMPID(), PodFiles: pod.Files,
-		Share: func(volume share.Volume) (string, error) {
-			path, err := p.pod.Share.AddVolume(in.ID, volume)
+	guestspec.AddHugePages(spec, p.pod.HugePages())
+	request.SharePIDs, err = guestspec.Rewrite(spec, guestspec.Container{
+		ID: p.cargo.ID, Root: root, SandboxPID: p.pod.VMMPID(), PodFiles: pod.Files,
+		Share: func(volume share.Volume, destination string) (string, error) {
+			path, err := p.shareVolume(volume, destination)
 			request.Volumes = append(request.Volumes, path)
 			return path, err
 		},
 	})
-	if err != nil {
+	if err != nil || p.arrived {
 		return request, err
 	}
 	nodes, err := p.pod.VFIONodes(ctx)
 	if err = errors.Join(err, guestspec.RenameDevices(spec.Process, addresses)); err != nil {
 		return request, err
 	}
-	guestspec.AddDevices(&spec, nodes)
+	guestspec.AddDevices(spec, nodes)
 	request.StandardDevices = guestspec.TakeStandardDeviceRule(spec.Linux.Resources)
-	p.pod.Share.MakeMountPoints(in.ID, spec.Mounts)
+	p.pod.Share.MakeMountPoints(string(p.cargo.ID), spec.Mounts)
 	request.Config, err = json.Marshal(spec)
 	return request, err
 }
@@ -126,7 +139,7 @@ func (t tasks) Exec(ctx context.Context, in *api.ExecProcessRequest) (*emptypb.E
 		return nil, err
 	}
 	err = t.add(ctx, &process{
-		id: agentapi.ProcessID{Container: first.id.Container, Exec: in.ExecID}, pod: first.pod, bundle: first.bundle,
+		id: agentapi.ProcessID{Container: first.id.Container, Exec: in.ExecID}, pod: first.pod, bundle: first.bundle, cargo: first.cargo,
 		stdio:    &stdio{paths: [3]string{in.Stdin, in.Stdout, in.Stderr}, terminal: in.Terminal},
 		execSpec: spec,
 	})
@@ -143,7 +156,11 @@ func (t tasks) Start(ctx context.Context, in *api.StartRequest) (*api.StartRespo
 		return nil, err
 	}
 	start := t.startExec
-	if in.ExecID == "" {
+	if p.arrived {
+		start = t.announceStart
+	} else if in.ExecID == "" {
+		t.roster.RLock()
+		defer t.roster.RUnlock()
 		// The one gate for all of a pod's code: an exec needs a container that has come through it.
 		end := p.pod.Timeline.Begin("wait-network")
 		err := p.pod.WaitNetwork(ctx)
@@ -159,16 +176,20 @@ func (t tasks) Start(ctx context.Context, in *api.StartRequest) (*api.StartRespo
 
 func (t tasks) startContainer(ctx context.Context, p *process) error {
 	defer p.pod.Timeline.Begin("start")()
-	if _, err := pod.Call(ctx, p.pod, agentapi.Start, p.id.Container); err != nil {
+	if _, err := pod.Call(ctx, p.pod, agentapi.Start, p.cargo.ID); err != nil {
 		return err
 	}
 	p.pod.Settle()
+	return t.announceStart(ctx, p)
+}
+
+func (t tasks) announceStart(_ context.Context, p *process) error {
 	t.publish("/tasks/start", &events.TaskStart{ContainerID: string(p.id.Container), Pid: hostPID})
 	return nil
 }
 
 func (t tasks) startExec(ctx context.Context, p *process) error {
-	request := agentapi.ExecRequest{ID: p.id, Process: p.execSpec, Stdio: p.stdio.wanted()}
+	request := agentapi.ExecRequest{ID: p.inGuest(), Process: p.execSpec, Stdio: p.stdio.wanted()}
 	if _, err := pod.Call(ctx, p.pod, agentapi.Exec, request); err != nil {
 		p.abandon()
 		return err
@@ -189,20 +210,28 @@ func (t tasks) Delete(ctx context.Context, in *api.DeleteRequest) (*api.DeleteRe
 	if err != nil {
 		return nil, err
 	}
+	if in.ExecID == "" && p.pod.Cause() == nil {
+		t.roster.RLock()
+		defer t.roster.RUnlock()
+		// containerd asks again if it has given up meanwhile.
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, p.pod.CallTimeout())
 	defer cancel()
 	if err := p.stopIfUnstarted(ctx); err != nil {
 		return nil, err
 	}
 	p.stdio.drain(ctx)
-	if _, err := pod.Call(ctx, p.pod, agentapi.Delete, p.id); err != nil && p.pod.Cause() == nil {
+	if _, err := pod.Call(ctx, p.pod, agentapi.Delete, p.inGuest()); err != nil && p.pod.Cause() == nil {
 		// The process has ended, so what is left in the guest costs only this pod.
 		slog.Warn("the guest did not remove a process", "sandbox", p.pod.ID, "process", p.id, "error", err)
 	}
 	status, exitedAt := p.exit()
 	if in.ExecID == "" {
 		p.pod.Pin(in.ID, "")
-		if err := p.pod.Share.Remove(in.ID); err != nil {
+		if err := p.pod.Share.Remove(string(p.cargo.ID)); err != nil {
 			return nil, err
 		}
 		t.publish("/tasks/delete", &events.TaskDelete{ContainerID: in.ID, Pid: hostPID, ExitStatus: status, ExitedAt: exitedAt})

@@ -16,6 +16,7 @@ import (
 
 	"fastiov/packages/internal/agentapi"
 	"fastiov/packages/internal/handover"
+	"fastiov/packages/internal/moving"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/shim/pod"
 )
@@ -29,6 +30,10 @@ type process struct {
 	pod    *pod.Pod
 	bundle string
 	stdio  *stdio
+	// cargo and files are the container's. arrived is set if it ran in the guest before it was made here.
+	cargo   moving.Container
+	files   moving.Files
+	arrived bool
 	// execSpec is the OCI process of an exec, which the guest learns of only when it starts.
 	execSpec []byte
 
@@ -151,9 +156,9 @@ func (s *Service) forgetEach(matches func(agentapi.ProcessID) bool) {
 
 // follow carries the streams of a process that exists in the guest, and reports its end.
 func (s *Service) follow(p *process) {
-	p.stdio.carry(p.pod, p.id)
+	p.stdio.carry(p.pod, p.inGuest())
 	go func() {
-		exit, err := p.pod.Wait(p.id)
+		exit, err := p.pod.Wait(p.inGuest())
 		if err != nil {
 			slog.Debug("a process was lost with its guest", "sandbox", p.pod.ID, "process", p.id, "error", err)
 			exit.Status = handover.StatusKilled

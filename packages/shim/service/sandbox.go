@@ -35,10 +35,10 @@ func (s sandbox) CreateSandbox(_ context.Context, in *api.CreateSandboxRequest) 
 	if err := errors.Join(nodeapi.CheckID(in.SandboxID), pod.Check(config)); err != nil {
 		return nil, fmt.Errorf("%w: %w", err, errdefs.ErrInvalidArgument)
 	}
-	config.NetworkNamespace = in.NetnsPath
+	config.NetworkNamespace, config.Dedicated = in.NetnsPath, s.options.Dedicated
 	s.lock.Lock()
 	defer s.lock.Unlock()
-	s.config, s.bundle = config, in.BundlePath
+	s.config, s.encodedConfig, s.bundle = config, in.GetOptions().GetValue(), in.BundlePath
 	return &api.CreateSandboxResponse{}, nil
 }
 
@@ -60,9 +60,14 @@ func (s sandbox) StartSandbox(ctx context.Context, in *api.StartSandboxRequest) 
 		<-returned
 		return s.stop(ctx)
 	})
-	guest, err := pod.Start(ctx, in.SandboxID, bundle, config, s.warm)
+	guest, err := pod.Start(ctx, in.SandboxID, bundle, config, s.options.Warm)
 	if err != nil {
 		return nil, err
+	}
+	if config.Dedicated {
+		if err := s.listenForMoves(guest, s.encodedConfig); err != nil {
+			return nil, errors.Join(err, guest.Stop(ctx))
+		}
 	}
 	s.lock.Lock()
 	defer s.lock.Unlock()

@@ -24,10 +24,11 @@ import (
 
 // Service is the state that the two APIs share.
 type Service struct {
-	exit   shutdown.Service
-	events chan event
-	// warm is the guest that the shim had before its pod, or nil.
-	warm *pod.Warm
+	exit    shutdown.Service
+	events  chan event
+	options Options
+	// roster is held by a departure, and shared by the calls that add, start or remove a container.
+	roster sync.RWMutex
 	// ended is closed once exitedAt is set.
 	ended    chan struct{}
 	exitedAt time.Time
@@ -36,12 +37,20 @@ type Service struct {
 	setTold context.CancelFunc
 
 	lock sync.Mutex
-	// config and bundle are set by CreateSandbox, pod and startedAt by StartSandbox.
-	config    *podconfig.Config
-	bundle    string
-	pod       *pod.Pod
-	startedAt time.Time
-	processes map[agentapi.ProcessID]*process
+	// config, encodedConfig and bundle are set by CreateSandbox, pod and startedAt by StartSandbox.
+	config        *podconfig.Config
+	encodedConfig []byte
+	bundle        string
+	pod           *pod.Pod
+	startedAt     time.Time
+	processes     map[agentapi.ProcessID]*process
+}
+
+// Options say what kind of pod the shim was started for.
+type Options struct {
+	// Warm is the guest that the shim had before its pod, or nil.
+	Warm      *pod.Warm
+	Dedicated bool
 }
 
 type event struct {
@@ -50,8 +59,8 @@ type event struct {
 }
 
 // New returns a service with no pod yet.
-func New(ctx context.Context, publisher events.Publisher, exit shutdown.Service, warm *pod.Warm) *Service {
-	s := &Service{exit: exit, warm: warm, events: make(chan event, 128), ended: make(chan struct{}), processes: map[agentapi.ProcessID]*process{}}
+func New(ctx context.Context, publisher events.Publisher, exit shutdown.Service, options Options) *Service {
+	s := &Service{exit: exit, options: options, events: make(chan event, 128), ended: make(chan struct{}), processes: map[agentapi.ProcessID]*process{}}
 	s.told, s.setTold = context.WithCancel(context.Background())
 	// In order, and off the path of the call that caused them.
 	go func() {
@@ -101,7 +110,7 @@ func (s *Service) startedPod() (*pod.Pod, error) {
 func (s *Service) awaitEnd(guest *pod.Pod) {
 	<-guest.Gone
 	s.exitedAt = time.Now()
-	if !guest.HadNetwork() {
+	if !guest.HadNetwork() && guest.Ticket == nil {
 		select {
 		case <-s.told.Done():
 		case <-time.After(guest.CallTimeout()):

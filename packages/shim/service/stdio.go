@@ -25,9 +25,10 @@ type stdio struct {
 	// otherEnds keep each FIFO whole while containerd restarts. That of the input is closed by CloseIO.
 	otherEnds [3]io.ReadWriteCloser
 	// inUse ends when the streams are closed.
-	inUse  context.Context
-	cancel context.CancelFunc
-	output sync.WaitGroup
+	inUse   context.Context
+	cancel  context.CancelFunc
+	output  sync.WaitGroup
+	tallies [3]tally
 }
 
 func (s *stdio) wanted() agentapi.Stdio {
@@ -79,7 +80,7 @@ func (s *stdio) carry(guest *pod.Pod, id agentapi.ProcessID) {
 		}
 		work := func() {
 			defer file.Close()
-			conn, err := guest.Attach(s.inUse, id, stream)
+			conn, err := s.attach(guest, id, stream)
 			if err != nil {
 				if s.inUse.Err() == nil && guest.Cause() == nil {
 					slog.Warn("a stream was not attached", "sandbox", guest.ID, "process", id, "error", err)
@@ -94,7 +95,8 @@ func (s *stdio) carry(guest *pod.Pod, id agentapi.ProcessID) {
 				// Our other end counts as a reader, and would keep containerd from learning that there is none.
 				s.closeInput()
 			case id.Exec == "":
-				_, _ = io.Copy(&logWriter{Writer: file, folder: guest.LogFolder, sandboxID: guest.ID}, conn)
+				s.tallies[stream].to = &logWriter{Writer: file, folder: guest.LogFolder, sandboxID: guest.ID}
+				_, _ = io.Copy(&s.tallies[stream], conn)
 			default:
 				_, _ = io.Copy(file, conn)
 			}
@@ -105,6 +107,14 @@ func (s *stdio) carry(guest *pod.Pod, id agentapi.ProcessID) {
 			s.output.Go(work)
 		}
 	}
+}
+
+func (s *stdio) attach(guest *pod.Pod, id agentapi.ProcessID, stream int) (io.ReadWriteCloser, error) {
+	if err := guest.AwaitGuest(s.inUse); err != nil {
+		return nil, err
+	}
+	resumable := id.Exec == "" && guest.Immovable() == nil
+	return guest.Attach(s.inUse, agentapi.AttachRequest{ID: id, Stream: stream, Resumable: resumable, From: s.tallies[stream].position()})
 }
 
 // closeInput lets the input end, once containerd has closed its side too.

@@ -14,7 +14,7 @@ import (
 // MakeMountPoints adds to a container's root what its mounts need, given in the guest's terms. crun would do it, with up to
 // nine round trips to the host for each. It still does where this fails, as at a link that leaves the root, and reports why.
 func (s *Share) MakeMountPoints(container string, mounts []specs.Mount) {
-	root, err := os.OpenRoot(path.Join(s.staging, container, agentapi.RootFolder))
+	root, err := os.OpenRoot(s.RootOf(container))
 	if err != nil {
 		return
 	}

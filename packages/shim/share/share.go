@@ -47,9 +47,14 @@ func New(folder string) (*Share, error) {
 // View is the folder to serve to the guest.
 func (s *Share) View() string { return s.view }
 
+// RootOf is where a container's root is mounted, in the shim's namespace.
+func (s *Share) RootOf(container string) string {
+	return filepath.Join(s.staging, container, agentapi.RootFolder)
+}
+
 // AddRoot mounts a container's root, and returns its path in the guest.
 func (s *Share) AddRoot(container string, mounts []mount.Mount) (string, error) {
-	target := filepath.Join(s.staging, container, agentapi.RootFolder)
+	target := s.RootOf(container)
 	if err := os.MkdirAll(target, 0o755); err != nil {
 		return "", err
 	}

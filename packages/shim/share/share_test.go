@@ -37,7 +37,7 @@ func newShare(t *testing.T) *Share {
 // addVolume returns where the file server sees the volume.
 func addVolume(t *testing.T, s *Share, container string, volume Volume) string {
 	t.Helper()
-	path, err := s.AddVolume(container, volume)
+	path, err := s.AddVolume(container, volume, "")
 	must(t, err)
 	return filepath.Join(s.view, filepath.Base(path))
 }
@@ -126,7 +126,7 @@ func TestOnlyTheOutermostWritableMountsBelowAnOrdinaryFolderAreShared(t *testing
 	must(t, os.WriteFile(addVolume(t, s, "c", Volume{Source: folder, Below: "shut/open"})+"/file", nil, 0o600))
 	// What a tenant could put in the place of a mount's parent.
 	must(t, os.Symlink("open", folder+"/link"))
-	if _, err := s.AddVolume("c", Volume{Source: folder, Below: "link/inner"}); !errors.Is(err, unix.ELOOP) {
+	if _, err := s.AddVolume("c", Volume{Source: folder, Below: "link/inner"}, ""); !errors.Is(err, unix.ELOOP) {
 		t.Errorf("through a link: %v", err)
 	}
 	must(t, s.Remove("c"))

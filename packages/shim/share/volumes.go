@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -36,11 +37,11 @@ type mountedVolume struct {
 	containers map[string]bool
 }
 
-// AddVolume shares a volume with a container, and returns its path in the guest.
-func (s *Share) AddVolume(container string, volume Volume) (string, error) {
+// AddVolume shares a volume with a container, and returns its path in the guest. A name is given if the guest has arrived with it.
+func (s *Share) AddVolume(container string, volume Volume, name string) (string, error) {
 	s.lock.Lock()
 	defer s.lock.Unlock()
-	mounted, err := s.findOrMount(volume)
+	mounted, err := s.findOrMount(volume, name)
 	if err != nil {
 		return "", fmt.Errorf("sharing %s: %w", volume.Source, err)
 	}
@@ -48,7 +49,7 @@ func (s *Share) AddVolume(container string, volume Volume) (string, error) {
 	return filepath.Join(agentapi.ShareFolder, mounted.name), nil
 }
 
-func (s *Share) findOrMount(volume Volume) (*mountedVolume, error) {
+func (s *Share) findOrMount(volume Volume, name string) (*mountedVolume, error) {
 	key := volumeKey{Volume: volume}
 	if volume.Below != "" {
 		fd, err := openWritableMount(volume.Source, volume.Below)
@@ -64,16 +65,37 @@ func (s *Share) findOrMount(volume Volume) (*mountedVolume, error) {
 	}
 	key.device, key.inode = source.Dev, source.Ino
 	if mounted, known := s.volumes[key]; known {
+		if name != "" && name != mounted.name {
+			return nil, errors.New("two of the pod's volumes are one on this node")
+		}
 		return mounted, nil
 	}
-	// No container's id begins so. No name is used twice, as the guest may remember it.
-	s.namesUsed++
-	name := "_volume" + strconv.Itoa(s.namesUsed)
+	if name == "" {
+		// No container's id begins so. No name is used twice, as the guest may remember it.
+		s.namesUsed++
+		name = "_volume" + strconv.Itoa(s.namesUsed)
+	} else if !strings.HasPrefix(name, "_volume") || strings.Contains(name, "/") {
+		return nil, fmt.Errorf("%.64q is no volume's name", name)
+	}
 	if err := mountVolume(volume, source.Mode, filepath.Join(s.staging, name)); err != nil {
 		return nil, err
 	}
 	s.volumes[key] = &mountedVolume{name, map[string]bool{}}
 	return s.volumes[key], nil
+}
+
+// VolumesMade counts the names that volumes have had.
+func (s *Share) VolumesMade() int {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	return s.namesUsed
+}
+
+// SkipVolumes is for a guest that arrives, and may remember so many names.
+func (s *Share) SkipVolumes(made int) {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	s.namesUsed = made
 }
 
 func mountVolume(volume Volume, mode uint32, target string) (err error) {

@@ -38,6 +38,9 @@ func (c *call) add(ctx context.Context) (err error) {
 		request.Settings.MAC, request.AnyMAC = podnet.RandomMAC().String(), true
 	}
 	request.Interface = podnet.Interface{Name: c.args.IfName, MAC: request.Settings.MAC, MTU: c.network.MTU}
+	if err := c.takeTicket(&request); err != nil {
+		return err
+	}
 
 	if err := nodeapi.Queue(ctx, c.Dial, nodeapi.TurnRequest{LeaseRequest: request, Since: queued}); err != nil {
 		return err
@@ -74,16 +77,13 @@ func (c *call) add(ctx context.Context) (err error) {
 		err = errors.Join(err, link.remove())
 	}()
 
-	if c.network.IPAM == netconf.DHCP {
+	if request.Renewed = c.network.IPAM == netconf.DHCP && !request.Arriving; request.Renewed {
 		if err := c.addDHCPLink(ctx, link.handle, &request); err != nil {
 			return err
 		}
 	}
-	assigned, err := c.ipam().add(ctx)
+	assigned, err := c.assign(ctx, &request)
 	if err != nil {
-		return err
-	}
-	if err := describe(&request.Interface, assigned); err != nil {
 		return err
 	}
 	if err := link.addAddresses(request.Interface.Addresses); err != nil {

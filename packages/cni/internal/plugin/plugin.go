@@ -13,6 +13,7 @@ import (
 	"github.com/containernetworking/cni/pkg/types"
 
 	"fastiov/packages/cni/internal/netconf"
+	"fastiov/packages/internal/moving"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/timeline"
@@ -27,6 +28,8 @@ type Plugin struct {
 	Folders []string
 	// DANFolder is where upstream Kata looks for a sandbox's devices.
 	DANFolder string
+	Desk      moving.Desk
+	Holds     moving.Holds
 	Stdout    io.Writer
 }
 
@@ -122,7 +125,7 @@ func (c *call) del(ctx context.Context) error {
 	if ipamErr := c.ipam().del(ctx); c.refused == nil && rpc.Code(ipamErr) != nodeapi.CodeInvalid {
 		err = ipamErr
 	}
-	return errors.Join(err, c.removeFromDAN(c.attachment()), removeDummy(c.args))
+	return errors.Join(err, c.endHolds(), c.removeFromDAN(c.attachment()), removeDummy(c.args))
 }
 
 func (c *call) check(ctx context.Context) error {
@@ -139,6 +142,9 @@ func (c *call) check(ctx context.Context) error {
 	}
 	if err := checkDummy(c.args, device.Interface); err != nil {
 		return err
+	}
+	if c.ownHolds() != nil {
+		return nil
 	}
 	return c.ipam().check(ctx)
 }

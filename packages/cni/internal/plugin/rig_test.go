@@ -17,6 +17,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 
+	"fastiov/packages/internal/moving"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/internal/timeline"
@@ -104,6 +105,7 @@ func newRig(t *testing.T) *rig {
 			return near, nil
 		},
 		Timeline: r.timeline, Folders: []string{r.folder}, DANFolder: filepath.Join(r.folder, "dans"), Stdout: &r.stdout,
+		Desk: moving.Desk(r.folder), Holds: moving.Holds(filepath.Join(r.folder, "holds")),
 	}
 	r.funcs = r.plugin.Funcs()
 	return r

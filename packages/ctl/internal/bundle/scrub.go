@@ -22,7 +22,7 @@ var hidingPlaces = []*regexp.Regexp{
 
 // scrubber returns a function that hides secrets in any text.
 func scrubber(c config.Config) func(string) string {
-	secrets := []string{c.Host.Kubernetes.Token}
+	secrets := append([]string{c.Host.Kubernetes.Token}, c.Host.Migration.Secrets...)
 	for _, registry := range c.Host.Registries {
 		secrets = append(secrets, registry.Password)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"fastiov/packages/ctl/internal/delivery"
+	"fastiov/packages/ctl/internal/isolation"
 	"fastiov/packages/ctl/internal/lock"
 	"fastiov/packages/ctl/internal/services"
 	"fastiov/packages/internal/atomicfile"
@@ -142,6 +143,10 @@ func (n Node) apply(ctx context.Context, done *changes) error {
 	}
 	// A daemon that fails must not keep the operator from mending the rest.
 	node, daemonErr := n.applyToDaemon(ctx, c, done)
+	cores := n.setCoresAside(ctx, c)
+	if n.isolation().Waits(c.Host.Dedicated.CPUs) {
+		done.NeedsReboot = append(done.NeedsReboot, "dedicated")
+	}
 	outcome, err := n.System.Apply(ctx, c.Host, daemonErr != nil || len(node.Sandboxes) > 0)
 	done.Applied = append(done.Applied, outcome.Applied...)
 	done.Problems = append(done.Problems, slices.Concat(node.MemoryProblems, node.PoolProblems)...)
@@ -156,7 +161,15 @@ func (n Node) apply(ctx context.Context, done *changes) error {
 		done.Problems = append(done.Problems, "the management network keeps its ports and addresses, since a change of ports, bond, "+
 			"VLAN or MTU could take the pods' link down: run `fastiovctl config apply` when they have ended")
 	}
-	return errors.Join(daemonErr, err)
+	return errors.Join(daemonErr, cores, err)
+}
+
+func (n Node) isolation() isolation.Node {
+	return isolation.Node{Root: n.System.Root, Host: n.Host, Run: n.System.Run}
+}
+
+func (n Node) setCoresAside(ctx context.Context, c config.Config) error {
+	return errors.Join(n.isolation().Prepare(c.Host.Dedicated.CPUs), n.isolation().Fence(ctx, c.Host.Dedicated.CPUs))
 }
 
 func (n Node) applyToDaemon(ctx context.Context, c config.Config, done *changes) (nodeapi.Node, error) {

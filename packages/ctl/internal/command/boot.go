@@ -45,6 +45,12 @@ func (n Node) configBootCommand() *cobra.Command {
 			if len(address) > 0 {
 				errs = append(errs, atomicfile.Write(n.System.Root+urlFile, address))
 			}
+			// A diskless node has its cores in the file that is yet to come.
+			if len(address) == 0 || c.Host.Dedicated.CPUs != "" {
+				if err := n.setCoresAside(cmd.Context(), c); err != nil {
+					cmd.Println(err)
+				}
+			}
 			return errors.Join(errs...)
 		},
 	}

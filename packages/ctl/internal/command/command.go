@@ -57,6 +57,7 @@ func (n Node) Run(args []string, stdout, stderr io.Writer) int {
 	root.AddCommand(n.configCommand(), n.updateCommand(), n.rollbackCommand(), n.installCommand(), n.consoleCommand())
 	root.AddCommand(n.metricsCommand(), n.bundleCommand(), n.wipeCommand(), n.selftestCommand(), n.encryptionCommand(), echoCommand())
 	root.AddCommand(n.envCommand(), n.execCommand(), n.usageCommand(), n.kubernetesCommand(), n.mergeKataCommand(), n.tuneCommand())
+	root.AddCommand(append(n.moveCommands(), n.exitsCommand(), n.inspectCommand())...)
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

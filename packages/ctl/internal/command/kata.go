@@ -109,14 +109,11 @@ func (n Node) execCommand() *cobra.Command {
 }
 
 func (n Node) locate(ctx context.Context, word string) (contextID uint32, _ error) {
-	pods, err := n.findPods(ctx, []string{word})
+	pod, err := n.findPod(ctx, word)
 	if err != nil {
 		return 0, err
 	}
-	if len(pods) > 1 {
-		return 0, fmt.Errorf("%d pods match %.140q: give NAMESPACE/NAME or the sandbox's id", len(pods), word)
-	}
-	return ask(ctx, n, nodeapi.Locate, pods[0].SandboxID)
+	return ask(ctx, n, nodeapi.Locate, pod.SandboxID)
 }
 
 func (n Node) mergeKataCommand() *cobra.Command {

@@ -17,6 +17,8 @@ import (
 	"fastiov/packages/ctl/internal/lock"
 	"fastiov/packages/ctl/internal/update"
 	"fastiov/packages/internal/config"
+	"fastiov/packages/internal/cpulist"
+	"fastiov/packages/internal/device"
 )
 
 // The commands of this file are for the units of a node in a cluster.
@@ -67,7 +69,8 @@ func (n Node) runKubelet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	arguments, err := kubelet.Node{Root: n.System.Root, Config: c, VFs: len(node.VFs), Memory: memory}.Prepare()
+	dedicated := cpulist.Format(device.CPUsOf(n.Host.QuietCores(c.Host.Dedicated.CPUs)))
+	arguments, err := kubelet.Node{Root: n.System.Root, Config: c, VFs: len(node.VFs), Memory: memory, Dedicated: dedicated}.Prepare()
 	if err = errors.Join(err, os.RemoveAll(n.System.Root+kubeletProblemFile)); err != nil {
 		return err
 	}

@@ -86,6 +86,17 @@ func (n Node) findPods(ctx context.Context, wanted []string) ([]nodeapi.Pod, err
 	return chosen, nil
 }
 
+func (n Node) findPod(ctx context.Context, word string) (nodeapi.Pod, error) {
+	pods, err := n.findPods(ctx, []string{word})
+	if err != nil {
+		return nodeapi.Pod{}, err
+	}
+	if len(pods) > 1 {
+		return nodeapi.Pod{}, fmt.Errorf("%d pods match %.140q: give NAMESPACE/NAME or the sandbox's id", len(pods), word)
+	}
+	return pods[0], nil
+}
+
 func filter(pods []nodeapi.Pod, keep func(nodeapi.Pod) bool) []nodeapi.Pod {
 	return slices.DeleteFunc(slices.Clone(pods), func(pod nodeapi.Pod) bool { return !keep(pod) })
 }

@@ -59,6 +59,8 @@ func (e Evidence) Checks() []Check {
 		e.excuse(e.sriov()),
 		e.fastiovd(),
 		e.vulnerabilities(),
+		e.dedicated(),
+		e.directInterrupts(),
 		e.encryption(),
 		e.disk(),
 		e.kata(),

@@ -34,6 +34,8 @@ type Node struct {
 	Config config.Config
 	VFs    int
 	Memory Memory
+	// Dedicated lists the CPUs that this boot has set aside.
+	Dedicated string
 }
 
 type object = map[string]any
@@ -42,7 +44,7 @@ type object = map[string]any
 func (n Node) Prepare() ([]string, error) {
 	k := n.Config.Host.Kubernetes
 	documents := map[string]object{
-		"config.json": n.settings(),
+		"config.json": n.withCPUs(n.settings()),
 		"kubeconfig":  kubeconfig(k, object{"client-certificate": CertificatePath, "client-key": CertificatePath}),
 	}
 	arguments := []string{
@@ -58,7 +60,7 @@ func (n Node) Prepare() ([]string, error) {
 	if len(k.NodeIP) > 0 {
 		arguments = append(arguments, "--node-ip="+strings.Join(k.NodeIP, ","))
 	}
-	err := errors.Join(os.RemoveAll(n.Root+Folder), os.MkdirAll(n.Root+Folder, 0o700), os.MkdirAll(n.Root+dropInFolder, 0o755))
+	err := errors.Join(n.forgetCPUs(), os.RemoveAll(n.Root+Folder), os.MkdirAll(n.Root+Folder, 0o700), os.MkdirAll(n.Root+dropInFolder, 0o755))
 	for name, document := range documents {
 		text, _ := json.MarshalIndent(document, "", "  ") // Text and numbers can't fail.
 		err = errors.Join(err, atomicfile.Write(n.Root+Folder+"/"+name, text))

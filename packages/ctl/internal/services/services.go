@@ -57,6 +57,7 @@ var all = []service{
 	{name: "kata", owns: []string{kataFile}, render: kataFiles, unit: "fastiov-kata.service"},
 	{name: "update", owns: []string{updateFile}, render: updateFiles, unit: "fastiov-update.timer"},
 	{name: "metrics", owns: []string{metricsFile}, render: metricsFiles, unit: "fastiov-metrics.service"},
+	{name: "migration", owns: []string{migrationFile}, render: migrationFiles, unit: "fastiov-migration.service"},
 	{name: "journal", owns: []string{uploadFile, uploadAuthorities}, render: journalFiles, unit: "systemd-journal-upload.service"},
 	{name: "install", owns: []string{installFile}, render: installFiles, unit: "fastiov-install.service"},
 	{name: "firewall", owns: []string{firewallFile}, render: firewallFiles, reload: []string{"systemctl", "reload-or-restart", "fastiov-firewall"}},

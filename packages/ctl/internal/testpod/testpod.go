@@ -63,6 +63,11 @@ func plainErrors(ctx context.Context, method string, in, out any, conn *grpc.Cli
 	return nil
 }
 
+// Clients are for other pods than this package's.
+func (r *Runtime) Clients() (cri.RuntimeServiceClient, cri.ImageServiceClient) {
+	return r.pods, r.images
+}
+
 // Close ends the connection, and no pod.
 func (r *Runtime) Close() { _ = r.conn.Close() }
 

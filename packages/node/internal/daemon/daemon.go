@@ -62,6 +62,8 @@ type Options struct {
 // Daemon is the node's books. Each change is in the store before its caller hears of it.
 type Daemon struct {
 	opts Options
+	// cores are for dedicated pods.
+	cores []device.Core
 	// life ends the background work, which a later daemon takes up from the store.
 	life       context.Context
 	end        context.CancelFunc
@@ -96,6 +98,7 @@ func New(opts Options) (*Daemon, error) {
 	}
 	d := &Daemon{
 		opts:    opts,
+		cores:   opts.Host.QuietCores(opts.Config.Host.Dedicated.CPUs),
 		starts:  queue.New(nodeapi.Limits{}, opts.Config.Timeouts.Start),
 		changed: make(chan struct{}),
 		reader:  opts.Store.InventoryReader(),
@@ -144,6 +147,8 @@ func (d *Daemon) Server() rpc.Server {
 	nodeapi.Admit.Handle(s, d.Admit)
 	nodeapi.Launched.Handle(s, noReply(d.Launched))
 	nodeapi.Leave.Handle(s, noReply(d.Leave))
+	nodeapi.FindPort.Handle(s, d.FindPort)
+	nodeapi.Park.Handle(s, noReply(d.Park))
 	nodeapi.WantsWarm.Handle(s, d.WantsWarm)
 	nodeapi.ReserveWarm.Handle(s, d.ReserveWarm)
 	nodeapi.Warmed.Handle(s, noReply(d.Warmed))

@@ -22,7 +22,7 @@ func (d *Daemon) Describe() nodeapi.Node {
 	}
 	node.Starts.Limit, node.Limits = d.starts.Limit(), d.limits.inForce
 	node.Starts.Running, node.Starts.Queued = d.starts.Counts()
-	node.Warm = d.describeWarm()
+	node.Warm, node.Cores = d.describeWarm(), d.describeCores()
 	accounts := d.room(nobody)
 	for _, account := range accounts {
 		node.Memory.TotalBytes += account.total
@@ -86,7 +86,7 @@ func (d *Daemon) describePod(g *guest) nodeapi.Pod {
 	pod := nodeapi.Pod{
 		SandboxID: g.SandboxID, Name: g.Name, Namespace: g.Namespace,
 		MemoryBytes: g.MemoryBytes, VCPUs: g.VCPUs, NUMANode: g.NUMANode,
-		ShimPID: g.Shim.PID, Devices: []string{}, Warm: g.Warm != "",
+		ShimPID: g.Shim.PID, Devices: []string{}, Warm: g.Warm != "", CPUs: g.CPUs,
 	}
 	if g.running() {
 		pod.VMMPID = g.VMM.PID

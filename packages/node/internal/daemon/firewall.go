@@ -18,8 +18,10 @@ func (d *Daemon) updateFirewall() error {
 	var macs []net.HardwareAddr
 	d.mu.Lock()
 	for _, l := range d.leases {
-		if mac, err := net.ParseMAC(cmp.Or(l.Settings.MAC, l.Interface.MAC)); err == nil && (!l.NoDevice || l.Tap != nil) {
-			macs = append(macs, mac)
+		for _, text := range []string{cmp.Or(l.Settings.MAC, l.Interface.MAC), l.ParkedMAC} {
+			if mac, err := net.ParseMAC(text); err == nil && (!l.NoDevice || l.Tap != nil) {
+				macs = append(macs, mac)
+			}
 		}
 	}
 	d.mu.Unlock()

@@ -119,8 +119,11 @@ func (d *Daemon) admit(in nodeapi.AdmitRequest, shim process.ID, settings kata.S
 		}
 		_, shares := sharesOf(leases)
 		record.MemoryBytes += shares
+		if in.Shape != nil {
+			record.MemoryBytes, record.VCPUs = in.Shape.MemoryBytes, in.Shape.VCPUs
+		}
 		fits := d.fitsWarm(record, in, settings, leases)
-		if err := d.house(&record, leases, fits); err != nil {
+		if err := d.house(&record, leases, fits, in.Dedicated); err != nil {
 			return nodeapi.Grant{}, err
 		}
 		if err := d.opts.Store.Guests.Put(in.SandboxID, record); err != nil {
@@ -137,7 +140,7 @@ func (d *Daemon) grant(g *guest, tuning nodeapi.Tuning, devices []nodeapi.Device
 	hugePages, _ := sharesOf(d.leasesOf(g.SandboxID))
 	return nodeapi.Grant{
 		Tuning: tuning, MemoryBytes: g.MemoryBytes, VCPUs: g.VCPUs, NUMANode: g.NUMANode, Devices: devices, Taps: d.tapsOf(g.SandboxID), Warm: g.Warm != "",
-		HugePages: hugePages, FastPath: d.opts.Config.FastPath, CoreScheduling: d.opts.Config.Guest.CoreScheduling,
+		CPUs: g.CPUs, HugePages: hugePages, FastPath: d.opts.Config.FastPath, CoreScheduling: d.opts.Config.Guest.CoreScheduling,
 		StartTimeout: d.opts.Config.Timeouts.Start, CallTimeout: d.opts.Config.Timeouts.Call, HangTimeout: d.opts.Config.Timeouts.Hang,
 	}
 }

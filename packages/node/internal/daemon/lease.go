@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"fastiov/packages/internal/nodeapi"
+	"fastiov/packages/internal/podnet"
 	"fastiov/packages/internal/rpc"
 	"fastiov/packages/node/internal/state"
 )
@@ -117,6 +118,12 @@ func (d *Daemon) claim(ctx context.Context, in nodeapi.LeaseRequest, allocated a
 			return nil, err
 		}
 		l := &lease{Lease: state.Lease{LeaseRequest: in}}
+		if in.Arriving {
+			if err := d.checkArrival(in); err != nil {
+				return nil, err
+			}
+			l.ParkedMAC = podnet.RandomMAC().String()
+		}
 		if in.NoDevice {
 			l.name, l.Configured = "none-"+rand.Text(), true
 			return l, d.add(l)
@@ -193,13 +200,14 @@ func (d *Daemon) configure(l *lease) error {
 	if l.configuring = true; l.VF.IsMediated() {
 		d.withdrawStaleFiles()
 	}
+	settings := l.onPF()
 	d.mu.Unlock()
 	err := d.updateFirewall()
 	if err == nil && l.Rebind {
 		err = d.device(l.VF).Reset()
 	}
 	if claimed := l.Warm != "" && !l.isPooled(); err == nil && (!claimed || l.Rebind) {
-		err = d.device(l.VF).Configure(l.Settings)
+		err = d.device(l.VF).Configure(settings)
 	}
 	d.mu.Lock()
 	l.configuring = false
@@ -238,7 +246,7 @@ func (d *Daemon) Inspect(_ context.Context, in nodeapi.Attachment) (nodeapi.Devi
 	if reason := d.quarantine[l.VF.Address]; reason != "" {
 		return nodeapi.Device{}, fmt.Errorf("VF %s is quarantined: %s", l.VF.Address, reason)
 	}
-	grant, vf, settings := l.grant(), d.device(l.VF), l.Settings
+	grant, vf, settings := l.grant(), d.device(l.VF), l.onPF()
 	d.mu.Unlock()
 	defer d.mu.Lock()
 	if err := vf.Check(); err != nil {

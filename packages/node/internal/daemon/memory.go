@@ -64,8 +64,12 @@ func (d *Daemon) size(in nodeapi.AdmitRequest, settings kata.Settings) (memory i
 	if in.MemoryLimit < 0 || in.MilliCPUs < 0 {
 		return 0, 0, rpc.Errorf(nodeapi.CodeInvalid, "a pod's limits can't be negative: %d bytes, %d millicpus", in.MemoryLimit, in.MilliCPUs)
 	}
-	defaults := d.opts.Config.Guest
-	memory, vcpus = cmp.Or(settings.DefaultMemory, defaults.DefaultMemory), cmp.Or(min(settings.DefaultVCPUs, d.opts.CPUs), defaults.DefaultVCPUs)
+	defaults, cpus := d.opts.Config.Guest, d.opts.CPUs
+	if in.Dedicated {
+		// It gets what it asks for, or is refused.
+		cpus = config.MaxVCPUs
+	}
+	memory, vcpus = cmp.Or(settings.DefaultMemory, defaults.DefaultMemory), cmp.Or(min(settings.DefaultVCPUs, cpus), defaults.DefaultVCPUs)
 	if limit := min(in.MemoryLimit, spelling.MaxSize); limit > 0 {
 		if in.PartlyLimited {
 			limit += memory
@@ -75,7 +79,7 @@ func (d *Daemon) size(in nodeapi.AdmitRequest, settings kata.Settings) (memory i
 		memory = max(limit+defaults.MemoryAllowance, counted, settings.AskedMemory)
 	}
 	if in.MilliCPUs > 0 {
-		vcpus = int(min(max((in.MilliCPUs-1)/1000+1, int64(settings.AskedVCPUs)), int64(d.opts.CPUs), config.MaxVCPUs))
+		vcpus = int(min(max((in.MilliCPUs-1)/1000+1, int64(settings.AskedVCPUs)), int64(cpus), config.MaxVCPUs))
 	}
 	return hugepages.RoundUp(max(memory, config.MinGuestMemory)), min(vcpus, cmp.Or(settings.MaxVCPUs, vcpus)), nil
 }

@@ -102,13 +102,13 @@ func (d *Daemon) warmLink(sandboxID string) string {
 func (d *Daemon) fitsWarm(pod state.Guest, in nodeapi.AdmitRequest, settings kata.Settings, leases []*lease) bool {
 	w := d.warm.Warm
 	return w.MaxGuests > 0 && len(leases) == 1 && leases[0].VF.Address != "" && !leases[0].Releasing &&
-		d.isOrdinary(member{leases[0].VF, leases[0].Pool}) && !settings.MustBoot() && !settings.VFIO &&
+		d.isOrdinary(member{leases[0].VF, leases[0].Pool}) && !settings.MustBoot() && !settings.VFIO && !in.Dedicated &&
 		in.Namespace != nodeapi.ProbeNamespace && !in.SeveralLinks && (!in.HasLinks || w.SpareLink) &&
 		pod.MemoryBytes >= w.Memory && pod.MemoryBytes <= w.MaxMemory && pod.VCPUs <= w.MaxVCPUs
 }
 
 // house completes a pod's record, with the warm guest that it has claimed or with room for a new one.
-func (d *Daemon) house(pod *state.Guest, leases []*lease, fits bool) (err error) {
+func (d *Daemon) house(pod *state.Guest, leases []*lease, fits, dedicated bool) (err error) {
 	for _, l := range leases {
 		switch g := d.guests[l.Warm]; {
 		case g == nil:
@@ -133,8 +133,14 @@ func (d *Daemon) house(pod *state.Guest, leases []*lease, fits bool) (err error)
 			return nil
 		}
 	}
-	pod.NUMANode, err = d.place(pod.SandboxID, pod.MemoryBytes, home(leases))
-	if err != nil && d.mayComeFree(pod, home(leases)) {
+	node := home(leases)
+	if dedicated {
+		if node, err = d.dedicate(pod, node); err != nil {
+			return err
+		}
+	}
+	pod.NUMANode, err = d.place(pod.SandboxID, pod.MemoryBytes, node)
+	if err != nil && d.mayComeFree(pod, node) {
 		return errYielding
 	}
 	return err

@@ -39,6 +39,8 @@ type Lease struct {
 	Releasing  bool `json:"releasing"`
 	// Warm names the warm guest that had the VF first. Until a pod claims that, it is the SandboxID too.
 	Warm string `json:"warm,omitempty"`
+	// ParkedMAC is what the VF may have in place of the pod's, while that moves.
+	ParkedMAC string `json:"parked_mac,omitempty"`
 	// Rebind is set if the pod's settings are not those that the warm guest booted with.
 	Rebind bool `json:"rebind,omitempty"`
 }
@@ -60,6 +62,8 @@ type Guest struct {
 	VMM          process.ID `json:"vmm"`
 	CgroupParent string     `json:"cgroup_parent"`
 	ContextID    uint32     `json:"context_id"`
+	// CPUs has the one of each vCPU of a dedicated guest.
+	CPUs []int `json:"cpus,omitempty"`
 	// Launched tells a VMM that was gone before it could be identified from one that is yet to start.
 	Launched bool `json:"launched"`
 	Left     bool `json:"left"`

@@ -18,6 +18,7 @@ import (
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/podnet"
+	"fastiov/packages/internal/tc"
 )
 
 const sysfs = "/sys/class/net"
@@ -75,11 +76,11 @@ func (Kernel) Make(network config.SoftwareNetwork, tap *Tap) error {
 	}
 	tap.Index = link.Attrs().Index
 	// Until a guest opens the tap, the node's own stack gets its input, and must not answer.
-	if err := errors.Join(addHooks(tap.Index), setGuard(tap.Index, drop)); err != nil {
+	if err := errors.Join(tc.AddHooks(tap.Index), setGuard(tap.Index, drop)); err != nil {
 		return err
 	}
 	if network.MaxTxRate > 0 {
-		err = shape(tap.Index, network.MaxTxRate)
+		err = tc.Shape(tap.Index, network.MaxTxRate)
 	}
 	if network.MaxRxRate > 0 {
 		err = errors.Join(err, shapeInput(tap.Index, detourName(tap.Slot), network.MaxRxRate))
@@ -151,7 +152,7 @@ func (Kernel) Assign(tap *Tap, addresses []netip.Prefix) (err error) {
 			}
 		}
 	}
-	if err := setFilter(tap.Index, netlink.HANDLE_MIN_INGRESS, unix.ETH_P_ARP, sieve(addresses)); err != nil {
+	if err := tc.SetFilter(tap.Index, netlink.HANDLE_MIN_INGRESS, unix.ETH_P_ARP, sieve(addresses)); err != nil {
 		return fmt.Errorf("setting the filter of ARP: %w", err)
 	}
 	return setGuard(tap.Index, guard(mac, addresses))
