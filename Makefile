@@ -2,7 +2,7 @@
 # Each target enters it once, so that sudo asks at the start and never an hour in.
 in_root := build/enter
 
-.PHONY: help run test lint unit kernel e2e fuzz openqa kubernetes conformance bench kubelet kata image lab upgrade root
+.PHONY: help run test lint unit kernel e2e fuzz openqa kubernetes conformance bench latency kubelet kata image lab upgrade root
 .DEFAULT_GOAL := image
 .NOTPARALLEL:
 
@@ -33,8 +33,8 @@ fuzz: root ## Run each fuzz target for 10 s, or FOR=5m; with RUN=pattern some of
 openqa: root ## Run the openQA scenarios, or with SCENARIO=name one
 ifeq ($(SCENARIO),kubernetes)
 	@$(MAKE) --no-print-directory kubernetes
-else ifeq ($(SCENARIO),tenants)
-	@$(in_root) sh -c 'build/outputs lab && exec go test -v -tags cluster -count 1 -timeout 30m ./lab/tenants'
+else ifneq ($(filter tenants migrate,$(SCENARIO)),)
+	@$(in_root) sh -c 'build/outputs lab && exec go test -v -tags cluster -count 1 -timeout 40m ./lab/$(SCENARIO)'
 else
 	@$(in_root) sh -c 'build/outputs tests && exec openqa/run $${0:+"$$0"}' "$$SCENARIO"
 endif
@@ -51,6 +51,9 @@ bench: root $(if $(KATA),kata) ## Time bursts of pods into out/bench: with FULL=
 
 image: root ## Build out/fastiov.raw, and the release files in out/release
 	@$(in_root) build/outputs image
+
+latency: root ## Compare the node, an ordinary pod and a dedicated one, into out/bench/latency.json
+	@$(in_root) sh -c 'build/outputs lab && exec out/bin/latency'
 
 kubelet: root ## Pack the kubelet in KUBERNETES=folder as a signed extension, into out/extensions
 	@FASTIOV_INPUT="$$KUBERNETES" $(in_root) build/extension kubelet /input out/extensions

@@ -104,6 +104,17 @@ job_templates:
       PODS: '1'
       QEMURAM: '2048'
       QEMUCPUS: '2'
+  dedicated:
+    product: fastiov
+    machine: sriov
+    settings:
+      MODULES: boot prepare offer_releases dedicate_core sit_out_update
+      HDD_3: fastiov-releases.raw
+      PFS: '1'
+      PODS: '1'
+      SPARE_PODS: '3'
+      QEMURAM: '2048'
+      QEMUCPUS: '2'
   rollback:
     product: fastiov
     machine: sriov

@@ -130,6 +130,7 @@ func TestACluster(t *testing.T) {
 		{"a container with no limit has room, and a VF with no guest is reported", c.testLooseManifests},
 		{"Guaranteed pods fill the pool and no more", c.testFill},
 		{"nodes update one at a time", c.testUpdate},
+		{"a dedicated pod gets a core that kubelet leaves alone", c.testDedicated},
 		{"a host that runs short of memory says so", c.testPressure},
 	} {
 		t.Run(step.name, step.run)

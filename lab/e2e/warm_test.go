@@ -177,6 +177,15 @@ func TestAWarmGuestGrowsIntoZeroedPagesAndNoFurther(t *testing.T) {
 	awaitWarm(t, 1)
 	t.Run("control", func(t *testing.T) { expectEqual(t, "leak", leaks(t), true) })
 	awaitWarm(t, 1)
+	t.Run("its processes are found in the memory that it has gained", func(t *testing.T) {
+		pod := runPod(t, sized(256, 1))
+		// The kernel takes their tasks from the highest memory.
+		pod.run(t, "for i in $(seq 40); do sleep inf & done; exec tail -f /dev/null", sized(256, 1))
+		eventually(t, "tail", "fastiovctl inspect %s || true", pod.id)
+		expectEqual(t, "those that sleep", number(t, "fastiovctl inspect %s | grep -c sleep", pod.id), 40)
+		expectEqual(t, "it was warm", guestOf(t, pod.id).Warm, true)
+	})
+	awaitWarm(t, 1)
 	t.Run("it can't touch what it was not granted", func(t *testing.T) {
 		pod := runPod(t, sized(128, 1))
 		const spareMemory, far = 4 << 30, 256 << 20

@@ -51,6 +51,14 @@ func (l *Lab) Up(ctx context.Context, options Options) error {
 	return nil
 }
 
+// UpDedicated is Up and a Reboot, after which the cores of the options' node.toml are set aside.
+func (l *Lab) UpDedicated(ctx context.Context, options Options) error {
+	if err := l.Up(ctx, options); err != nil {
+		return err
+	}
+	return l.Reboot(ctx)
+}
+
 // Down cuts the node's power, ends whatever else runs in the lab, and removes out/lab.
 // It succeeds if the lab is down already.
 func (l *Lab) Down(ctx context.Context) error {

@@ -36,6 +36,8 @@ type Options struct {
 	Config []byte
 	// NUMANodes is 1 or 2. With 2, processors, memory and PFs are split between them.
 	NUMANodes int
+	// CPUs is 0 for as many as this machine has, within the lab's bounds.
+	CPUs int
 	// SMT gives each core two threads.
 	SMT bool
 	// Progress gets a line for each stage of the boot.

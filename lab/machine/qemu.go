@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"runtime"
@@ -69,7 +70,7 @@ func (l *Lab) qemuArguments(o Options, accel string, credentials []string) []str
 }
 
 func (a *arguments) addProcessorsAndMemory(o Options) {
-	cores := min(max(runtime.NumCPU(), 2, (o.PFs+pfsPerCPU-1)/pfsPerCPU), maxCPUs) / o.NUMANodes
+	cores := cmp.Or(o.CPUs, min(max(runtime.NumCPU(), 2, (o.PFs+pfsPerCPU-1)/pfsPerCPU), maxCPUs)) / o.NUMANodes
 	share := o.MemoryBytes / mib / int64(o.NUMANodes)
 	if o.SMT {
 		a.add("-smp", "sockets=%d,cores=%d,threads=2", o.NUMANodes, (cores+1)/2)

@@ -100,6 +100,10 @@ func launchPod(ctx context.Context, runtime cri.RuntimeServiceClient, request bu
 		Hostname: sample.Name, LogDirectory: logFolder,
 		Linux: &cri.LinuxPodSandboxConfig{Resources: resources, SecurityContext: &cri.LinuxSandboxSecurityContext{NamespaceOptions: namespaces}},
 	}
+	if config.Linux.SecurityContext.Privileged = request.Tools; request.CPUs > 0 {
+		const period = 100_000
+		config.Linux.Resources = &cri.LinuxContainerResources{MemoryLimitInBytes: resources.MemoryLimitInBytes, CpuPeriod: period, CpuQuota: int64(request.CPUs) * period}
+	}
 	isPlain := request.Handler == "runc"
 	if isPlain {
 		config.Linux.CgroupParent = "system.slice"
@@ -117,6 +121,9 @@ func launchPod(ctx context.Context, runtime cri.RuntimeServiceClient, request bu
 		Metadata: &cri.ContainerMetadata{Name: "workload"}, Image: &cri.ImageSpec{Image: cmp.Or(request.Image, "localhost/busybox:latest")},
 		Command: []string{"sh", "-c", request.Script + "\n[ $? = 0 ] || echo 'the script failed' >&2; exec sleep inf"}, LogPath: uid,
 		Linux: &cri.LinuxContainerConfig{Resources: resources, SecurityContext: &cri.LinuxContainerSecurityContext{NamespaceOptions: namespaces}},
+	}
+	if workload.Linux.SecurityContext.Privileged = request.Tools; request.Tools {
+		workload.Mounts = []*cri.Mount{{HostPath: burst.Tools, ContainerPath: burst.Tools, Readonly: true}}
 	}
 	if request.Direct {
 		if err := giveDevice(workload, sample.SandboxID, isPlain); err != nil {

@@ -4,6 +4,9 @@ package burst
 // DPDKImage has the programs forward and uart, once plain-pods has run on the node.
 const DPDKImage = "localhost/dpdk:latest"
 
+// Tools is a folder of the node, with the program steady and the guests' modules.
+const Tools = "/usr/lib/fastiov-lab"
+
 // Request asks for pods that all start at once.
 type Request struct {
 	Pods      int `json:"pods"`
@@ -16,6 +19,10 @@ type Request struct {
 	Handler string `json:"handler,omitempty"`
 	// Direct leaves each pod's device to its script, under the name in $PCIDEVICE_LAB.
 	Direct bool `json:"direct,omitempty"`
+	// CPUs is each pod's limit, or 0 for none.
+	CPUs int `json:"cpus,omitempty"`
+	// Tools makes the container privileged, and gives it that folder.
+	Tools bool `json:"tools,omitempty"`
 	// SecondLine also waits for a second line, at which the workload is done.
 	SecondLine bool `json:"second_line,omitempty"`
 	// Replacements is how often each pod is replaced by a new one, as soon as it is ready. Only those are reported.
