@@ -89,16 +89,16 @@ func median(values []float64) float64 { return slices.Sorted(slices.Values(value
 func report(results map[string]figures) error {
 	fmt.Printf("\n%-34s", "median (least to most)")
 	for _, place := range places {
-		fmt.Printf("%-28s", place)
+		fmt.Printf("%-29s ", place)
 	}
 	for _, name := range slices.Sorted(maps.Keys(results[dedicated])) {
 		fmt.Printf("\n%-34s", name)
 		for _, place := range places {
 			cell := "-"
 			if values := results[place][name]; values != nil {
-				cell = fmt.Sprintf("%.4g (%.4g to %.4g)", median(values), slices.Min(values), slices.Max(values))
+				cell = fmt.Sprintf("%.5g (%.5g to %.5g)", median(values), slices.Min(values), slices.Max(values))
 			}
-			fmt.Printf("%-28s", cell)
+			fmt.Printf("%-29s ", cell)
 		}
 	}
 	if halts := slices.Max(results[dedicated][haltsInLife]); halts > 0 {

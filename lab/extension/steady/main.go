@@ -86,21 +86,23 @@ func timeIPIs() error {
 	if _, _, errno := unix.Syscall(unix.SYS_MEMBARRIER, register, 0, 0); errno != 0 {
 		return errno
 	}
-	var spinning, done atomic.Bool
+	var spins atomic.Uint64
+	var done atomic.Bool
 	var times []time.Duration
 	err := onTwoCPUs(func() {
-		for !spinning.Load() {
-			continue
-		}
 		for range samples {
+			// A CPU whose thread is not running just now would get no IPI.
+			for before := spins.Load(); spins.Load() == before; {
+				continue
+			}
 			began := time.Now()
 			_, _, _ = unix.RawSyscall(unix.SYS_MEMBARRIER, barrier, 0, 0)
 			times = append(times, time.Since(began))
 		}
 		done.Store(true)
 	}, func() {
-		for spinning.Store(true); !done.Load(); {
-			continue
+		for !done.Load() {
+			spins.Add(1)
 		}
 	})
 	if err == nil {
@@ -112,7 +114,7 @@ func timeIPIs() error {
 
 // timeParallel has each thread sleep in the kernel until the other has done its step, as a parallel program's barriers do.
 func timeParallel() error {
-	const steps, work = 4000, 20_000
+	const steps, work = 2000, 20_000
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
 	if err != nil {
 		return err
