@@ -28,6 +28,11 @@ func Persist(path string, text []byte) error {
 	if err := Write(path, text); err != nil {
 		return err
 	}
+	return SyncName(path)
+}
+
+// SyncName has a file's new name outlast a power cut.
+func SyncName(path string) error {
 	folder, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return err

@@ -57,10 +57,10 @@ const (
 func (g *Group) RemovedFile(qemuPID int) string {
 	pids, _ := os.ReadFile(filepath.Join(g.Path, "cgroup.procs")) // With no processes there are no files.
 	for pid := range strings.FieldsSeq(string(pids)) {
-		files, _ := filepath.Glob("/proc/" + pid + "/fd/*")
 		if pid == strconv.Itoa(qemuPID) {
 			continue
 		}
+		files, _ := filepath.Glob("/proc/" + pid + "/fd/*")
 		for _, file := range files {
 			target, _ := os.Readlink(file)
 			var status unix.Stat_t

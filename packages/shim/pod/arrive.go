@@ -3,7 +3,6 @@ package pod
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -23,15 +22,10 @@ func (p *Pod) awaitArrival(ctx context.Context, filled <-chan struct{}) error {
 			p.end(errors.New("its arrival was given up"))
 		}
 	}()
-	if err := p.wireStandby(ctx); err != nil || filled == nil {
+	if err := p.wireStandby(ctx); err != nil {
 		return err
 	}
-	select {
-	case <-filled:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("stage fill: %w", context.Cause(ctx))
-	}
+	return awaitFill(ctx, filled)
 }
 
 // IsArriving is true until the guest runs.

@@ -89,10 +89,8 @@ func (p *Pod) startNetwork(network agentapi.Network, filled <-chan struct{}) err
 	ctx, cancel := p.bound(p.life, p.grant.StartTimeout)
 	defer cancel()
 	if filled != nil {
-		select {
-		case <-filled:
-		case <-ctx.Done():
-			return fmt.Errorf("stage fill: %w", context.Cause(ctx))
+		if err := awaitFill(ctx, filled); err != nil {
+			return err
 		}
 		err := p.stage("dma-map", func() error { return p.machine.MapForDMA(ctx) })
 		if p.machine.CloseMonitor(); err != nil {
@@ -111,6 +109,15 @@ func (p *Pod) startNetwork(network agentapi.Network, filled <-chan struct{}) err
 		}
 		return err
 	})
+}
+
+func awaitFill(ctx context.Context, filled <-chan struct{}) error {
+	select {
+	case <-filled:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("stage fill: %w", context.Cause(ctx))
+	}
 }
 
 func (p *Pod) loadDrivers(ctx context.Context, network agentapi.Network) (err error) {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fastiov/packages/ctl/internal/podstream"
+	"fastiov/packages/internal/atomicfile"
 	"fastiov/packages/internal/moving"
 	"fastiov/packages/internal/room"
 	"fastiov/packages/internal/rpc"
@@ -83,11 +84,7 @@ func name(file *os.File, path string) error {
 	if err := unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", file.Fd()), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW); err != nil {
 		return fmt.Errorf("making %s: %w", path, err)
 	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return atomicfile.SyncName(path)
 }
 
 // Restore makes a pod from a checkpoint, and returns its sandbox's id. The file stays.
