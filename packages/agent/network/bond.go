@@ -101,7 +101,7 @@ func FailBack(ctx context.Context, device agentapi.Device) error {
 	if err == nil && vf.Attrs().MasterIndex == 0 {
 		err = k.enslave(vf, directName, bond)
 	}
-	if err == nil && !device.Interface.NoCarrier {
+	if err == nil {
 		err = k.awaitCarrier(ctx, changes, vf)
 	}
 	if err == nil {

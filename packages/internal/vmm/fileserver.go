@@ -56,17 +56,16 @@ const (
 // RemovedFile names a file that the file server has open for its guest and that has no name any more, or returns "".
 func (g *Group) RemovedFile(qemuPID int) string {
 	pids, _ := os.ReadFile(filepath.Join(g.Path, "cgroup.procs")) // With no processes there are no files.
-	for pid := range strings.FieldsSeq(string(pids)) {
-		if pid == strconv.Itoa(qemuPID) {
+	for word := range strings.FieldsSeq(string(pids)) {
+		pid, _ := strconv.Atoi(word)
+		if pid == qemuPID {
 			continue
 		}
-		files, _ := filepath.Glob("/proc/" + pid + "/fd/*")
-		for _, file := range files {
-			target, _ := os.Readlink(file)
+		for _, target := range OpenFiles(pid) {
 			var status unix.Stat_t
 			name, marked := strings.CutSuffix(target, " (deleted)")
 			// A file may really have such a name.
-			if marked && !strings.HasPrefix(name, "/memfd:") && unix.Stat("/proc/"+pid+"/root"+target, &status) != nil {
+			if marked && !strings.HasPrefix(name, "/memfd:") && unix.Stat("/proc/"+word+"/root"+target, &status) != nil {
 				return name
 			}
 		}

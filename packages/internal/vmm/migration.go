@@ -4,13 +4,12 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 )
 
-// All of this file is for a guest that has had Dedicate. A context that ends during a command closes the monitor for
+// All that this file exports is for a guest that has had Dedicate. A context that ends during a command closes the monitor for
 // good, so the calls that wait long take a second one, which ends the wait alone.
 
 type object = map[string]any
@@ -25,11 +24,12 @@ const (
 
 // HasVFIO says whether QEMU has any device of the host open, and so may get DMA from it.
 func (m *Machine) HasVFIO() bool {
-	files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", m.PID)) // The pattern is well formed.
-	return slices.ContainsFunc(files, func(file string) bool {
-		target, _ := os.Readlink(file)
-		return strings.HasPrefix(target, "/dev/vfio/") || target == "anon_inode:[vfio-device]"
-	})
+	for _, name := range OpenFiles(m.PID) {
+		if strings.HasPrefix(name, "/dev/vfio/") || name == "anon_inode:[vfio-device]" {
+			return true
+		}
+	}
+	return false
 }
 
 // Unplug takes the guest's one device, whether or not its driver has let go. It returns once that is closed.
@@ -118,15 +118,8 @@ func (m *Machine) Announce(ctx context.Context) error {
 
 func (m *Machine) awaitMigration(ctx, wait context.Context, states ...string) error {
 	for {
-		var progress struct {
-			Status string `json:"status"`
-			Error  string `json:"error-desc"`
-		}
-		if err := m.execute(ctx, "query-migrate", nil, &progress); err != nil || slices.Contains(states, progress.Status) {
+		if reached, err := m.migrationIsIn(ctx, states...); reached || err != nil {
 			return err
-		}
-		if progress.Status == stateFailed || progress.Status == stateCancelled {
-			return fmt.Errorf("QEMU's migration has %s: %s", progress.Status, progress.Error)
 		}
 		select {
 		case <-m.monitor.migrated:
@@ -136,4 +129,20 @@ func (m *Machine) awaitMigration(ctx, wait context.Context, states ...string) er
 			return context.Cause(wait)
 		}
 	}
+}
+
+// migrationIsIn fails for one that has ended in any other state.
+func (m *Machine) migrationIsIn(ctx context.Context, states ...string) (bool, error) {
+	var progress struct {
+		Status string `json:"status"`
+		Error  string `json:"error-desc"`
+	}
+	if err := m.execute(ctx, "query-migrate", nil, &progress); err != nil {
+		return false, err
+	}
+	reached := slices.Contains(states, progress.Status)
+	if !reached && (progress.Status == stateFailed || progress.Status == stateCancelled) {
+		return false, fmt.Errorf("QEMU's migration has %s: %s", progress.Status, progress.Error)
+	}
+	return reached, nil
 }

@@ -40,15 +40,8 @@ func (m *Machine) Save(ctx context.Context) (err error) {
 		return err
 	}
 	for {
-		var progress struct {
-			Status string `json:"status"`
-			Error  string `json:"error-desc"`
-		}
-		if err := m.execute(ctx, "query-migrate", nil, &progress); err != nil || progress.Status == "completed" {
+		if saved, err := m.migrationIsIn(ctx, stateCompleted); saved || err != nil {
 			return err
-		}
-		if progress.Status == "failed" {
-			return fmt.Errorf("QEMU could not save the guest: %s", progress.Error)
 		}
 		time.Sleep(20 * time.Millisecond)
 	}

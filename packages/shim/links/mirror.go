@@ -9,16 +9,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"fastiov/packages/internal/jail"
+	"fastiov/packages/internal/tc"
 )
 
 // Mirror makes a tap that gets all that the link receives, and whose own input the link sends. The tap goes with its last descriptor.
 func (l Link) Mirror(namespacePath string) (tap *os.File, _ error) {
-	namespace, err := os.Open(namespacePath)
-	if err != nil {
-		return nil, err
-	}
-	defer namespace.Close()
-	err = jail.InNetwork(namespace, func() error {
+	err := inNamespace(namespacePath, func() (err error) {
 		var name string
 		if tap, name, err = openTap(); err != nil {
 			return err
@@ -32,6 +28,15 @@ func (l Link) Mirror(namespacePath string) (tap *os.File, _ error) {
 		return nil, fmt.Errorf("carrying %s into the guest: %w", l.Name, err)
 	}
 	return tap, nil
+}
+
+func inNamespace(path string, work func() error) error {
+	namespace, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer namespace.Close()
+	return jail.InNetwork(namespace, work)
 }
 
 func openTap() (_ *os.File, name string, _ error) {
@@ -62,14 +67,9 @@ func (l Link) join(tapName string) error {
 }
 
 func redirect(from, to netlink.Link) error {
-	index, ingress := from.Attrs().Index, netlink.MakeHandle(0xffff, 0)
-	err := netlink.QdiscAdd(&netlink.Ingress{QdiscAttrs: netlink.QdiscAttrs{LinkIndex: index, Parent: netlink.HANDLE_INGRESS, Handle: ingress}})
+	err := tc.AddHooks(from.Attrs().Index)
 	if err == nil {
-		// With no selector it matches every frame.
-		err = netlink.FilterAdd(&netlink.U32{
-			FilterAttrs: netlink.FilterAttrs{LinkIndex: index, Parent: ingress, Protocol: unix.ETH_P_ALL},
-			Actions:     []netlink.Action{netlink.NewMirredAction(to.Attrs().Index)},
-		})
+		err = tc.Redirect(from.Attrs().Index, to.Attrs().Index)
 	}
 	if err != nil {
 		return fmt.Errorf("redirecting the input of %s: %w", from.Attrs().Name, err)

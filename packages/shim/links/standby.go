@@ -12,7 +12,6 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
-	"fastiov/packages/internal/jail"
 	"fastiov/packages/internal/nodeapi"
 	"fastiov/packages/internal/podnet"
 	"fastiov/packages/internal/tc"
@@ -35,7 +34,7 @@ func NewStandby(namespacePath string, vf podnet.Interface) (s *Standby, tap *os.
 	if s.mac, err = net.ParseMAC(vf.MAC); err != nil {
 		return nil, nil, err
 	}
-	err = s.inside(func() (err error) {
+	err = inNamespace(s.namespacePath, func() (err error) {
 		tap, s.tap, err = openTap()
 		return err
 	})
@@ -45,15 +44,6 @@ func NewStandby(namespacePath string, vf podnet.Interface) (s *Standby, tap *os.
 // MAC is the pod's.
 func (s *Standby) MAC() net.HardwareAddr { return s.mac }
 
-func (s *Standby) inside(work func() error) error {
-	namespace, err := os.Open(s.namespacePath)
-	if err != nil {
-		return err
-	}
-	defer namespace.Close()
-	return jail.InNetwork(namespace, work)
-}
-
 // Wire makes the links afresh, and leaves them down. They enforce the VF's MAC, VLAN and highest rate.
 func (s *Standby) Wire(port nodeapi.Port) error {
 	if err := s.Unwire(); err != nil {
@@ -62,7 +52,7 @@ func (s *Standby) Wire(port nodeapi.Port) error {
 	if err := s.addPort(port.Link); err != nil {
 		return fmt.Errorf("making a macvlan on %s: %w", port.Link, err)
 	}
-	return s.inside(func() error {
+	return inNamespace(s.namespacePath, func() error {
 		outer, err := netlink.LinkByName(portName)
 		if err == nil && port.Settings.VLAN != 0 {
 			outer, err = addVLAN(outer, port.Settings)
@@ -147,7 +137,7 @@ func pass(from, to int, guest net.HardwareAddr) error {
 
 // each visits those of the links that exist, the lowest first.
 func (s *Standby) each(visit func(netlink.Link) error) error {
-	return s.inside(func() error {
+	return inNamespace(s.namespacePath, func() error {
 		for _, name := range []string{portName, vlanName, s.tap} {
 			link, err := netlink.LinkByName(name)
 			if _, absent := errors.AsType[netlink.LinkNotFoundError](err); absent {

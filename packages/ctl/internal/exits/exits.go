@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"fastiov/packages/internal/vmm"
 )
 
 // Reason is a kind of exit that KVM counts.
@@ -37,12 +37,10 @@ func Open(qemuPID int) (c Counters, err error) {
 		return nil, fmt.Errorf("finding QEMU: %w", err)
 	}
 	defer unix.Close(process)
-	paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", qemuPID)) // The pattern is well formed.
-	for _, path := range paths {
-		if target, _ := os.Readlink(path); !strings.HasPrefix(target, "anon_inode:kvm-vcpu-stats:") {
+	for theirs, name := range vmm.OpenFiles(qemuPID) {
+		if !strings.HasPrefix(name, "anon_inode:kvm-vcpu-stats:") {
 			continue
 		}
-		theirs, _ := strconv.Atoi(filepath.Base(path))
 		ours, err := unix.PidfdGetfd(process, theirs, 0)
 		if err != nil {
 			c.Close()
