@@ -2,6 +2,7 @@ package layer
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -156,4 +157,16 @@ func TestAHardLinkOutlastsTheRenamingOfOneOfItsFolders(t *testing.T) {
 	r.run("from", "mv x w")
 	r.pass()
 	r.expectSame("the renaming")
+}
+
+func TestAnEntryOfTheFirstVersionLosesNoField(t *testing.T) {
+	const first = `{"path":"YQ==","mode":33188,"uid":1,"gid":2,"size":3,"modified":[4,5],"device":6,"target":"Yg==","same_as":"Yw==","empty":true,` +
+		`"attributes":[{"name":"ZA==","value":"ZQ=="}]}`
+	var e entry
+	if err := json.Unmarshal([]byte(first), &e); err != nil {
+		t.Fatal(err)
+	}
+	if again, _ := json.Marshal(e); string(again) != first {
+		t.Errorf("got %s", again)
+	}
 }

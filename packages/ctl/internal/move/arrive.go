@@ -223,8 +223,12 @@ func (a *arrival) load(ctx context.Context) error {
 	}
 	// If QEMU has hung up, its own words say more.
 	if _, hungUp := errors.AsType[qemuError](err); err == nil || hungUp || qemu == nil {
-		defer time.AfterFunc(a.Config.Timeouts.Call, cancel).Stop()
-		return cmp.Or(<-received, err)
+		select {
+		case failure := <-received:
+			return cmp.Or(failure, err)
+		case <-time.After(a.Config.Timeouts.Call):
+			return fmt.Errorf("QEMU has not loaded the guest in %s", a.Config.Timeouts.Call)
+		}
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package move
 
 import (
 	"bytes"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -43,5 +44,25 @@ func TestACheckpointThatDoesNotFitIsRefusedByName(t *testing.T) {
 		if _, err := n.Restore(t.Context(), path); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "ibrs") {
 			t.Errorf("want %q, got %v", cause, err)
 		}
+	}
+}
+
+// firstManifest has every field of format version 1, in the order in which they are written.
+const firstManifest = `{"release":"1.0","sandbox":"AQ==","guest":{"memory_bytes":134217728,"vcpus":2,"network":"fast",` +
+	`"interface":{"name":"eth0","mac":"02:00:00:00:00:01","mtu":9000,"addresses":["10.0.0.2/24"],` +
+	`"routes":[{"destination":"0.0.0.0/0","gateway":"10.0.0.1","mtu":1500,"advmss":1460,"priority":5,"table":7,"scope":0,"source":"10.0.0.2","on_link":true}],` +
+	`"all_routes":true,"neighbours":[{"address":"10.0.0.1","mac":"02:00:00:00:00:02"}]},` +
+	`"huge_pages":2097152,"containers":[{"name":"main","id":"abc","volumes":{"/data":"1"}}],"volumes_made":1},` +
+	`"containers":[{"config":"Ag==","image":"sha256:01","source":"example.com/main@sha256:02","own_volumes":["/data"]}],` +
+	`"machine":"pc-q35-10.0","vendor":"AuthenticAMD","instructions":["avx2"],"root_image_sha256":"03","layout":"tasks 8"}`
+
+// Some of its types are shared with the node's own calls, whose fields are free to change.
+func TestAManifestOfTheFirstVersionLosesNoField(t *testing.T) {
+	var m manifest
+	if err := json.Unmarshal([]byte(firstManifest), &m); err != nil {
+		t.Fatal(err)
+	}
+	if again, _ := json.Marshal(m); string(again) != firstManifest {
+		t.Errorf("got\n%s\nwant\n%s", again, firstManifest)
 	}
 }
