@@ -168,7 +168,7 @@ func (n Node) receiveCommand() *cobra.Command {
 					return err
 				}
 				context.AfterFunc(ctx, func() { _ = listener.Close() })
-				return node.Serve(listener)
+				return node.Serve(listener, n.inForce)
 			})
 		},
 	}

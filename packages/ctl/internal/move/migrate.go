@@ -16,6 +16,7 @@ import (
 
 	"fastiov/packages/ctl/internal/peers"
 	"fastiov/packages/ctl/internal/podstream"
+	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/moving"
 	"fastiov/packages/internal/rpc"
 )
@@ -100,7 +101,7 @@ func (t target) await(ctx context.Context, patience time.Duration) (answer, erro
 
 // Migrate moves a pod to the node at an address. Once the pod may be running there, the end of ctx changes nothing.
 func (n Node) Migrate(ctx context.Context, sandboxID, address string, downtime time.Duration) (Migrated, error) {
-	config, err := peers.Config(n.Config.Host.Migration.Secrets)
+	security, err := peers.Config(n.Config.Host.Migration.Secrets)
 	if err != nil {
 		return Migrated{}, err
 	}
@@ -109,7 +110,7 @@ func (n Node) Migrate(ctx context.Context, sandboxID, address string, downtime t
 	if err != nil {
 		return Migrated{}, err
 	}
-	secure, err := (&tls.Dialer{NetDialer: &net.Dialer{Timeout: n.Config.Timeouts.Call}, Config: config}).DialContext(ctx, "tcp", address)
+	secure, err := (&tls.Dialer{NetDialer: &net.Dialer{Timeout: n.Config.Timeouts.Call}, Config: security}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return Migrated{}, fmt.Errorf("reaching the target, which needs migration.listen: %w", err)
 	}
@@ -189,8 +190,9 @@ func (d *departure) commit(ctx context.Context, t target) (answer, error) {
 }
 
 // Serve takes the pods that other nodes send, until its listener is closed. It then lets those that are under way arrive.
-func (n Node) Serve(listener net.Listener) error {
-	config, err := peers.Config(n.Config.Host.Migration.Secrets)
+// Each has the timeouts that are in force as it comes.
+func (n Node) Serve(listener net.Listener, inForce func() config.Config) error {
+	security, err := peers.Config(n.Config.Host.Migration.Secrets)
 	if err != nil {
 		return err
 	}
@@ -207,7 +209,7 @@ func (n Node) Serve(listener net.Listener) error {
 			return errors.Join(err, callers.Wait())
 		}
 		callers.Go(func() error {
-			if err := n.take(tls.Server(conn, config)); err != nil {
+			if err := n.take(tls.Server(conn, security), inForce); err != nil {
 				slog.Warn("an arrival has failed", "from", conn.RemoteAddr(), "error", err)
 			}
 			return nil
@@ -223,7 +225,7 @@ func (r patientReader) Read(to []byte) (int, error) {
 	return r.patientConn.Read(to)
 }
 
-func (n Node) take(secure *tls.Conn) (err error) {
+func (n Node) take(secure *tls.Conn, inForce func() config.Config) (err error) {
 	defer secure.Close()
 	ctx := context.Background()
 	const handshakeTime = 10 * time.Second
@@ -232,6 +234,7 @@ func (n Node) take(secure *tls.Conn) (err error) {
 	if err := secure.HandshakeContext(greeting); err != nil {
 		return err
 	}
+	n.Config.Timeouts = inForce().Timeouts
 	conn := &patientConn{Conn: secure, patience: n.Config.Timeouts.Start + n.Config.Timeouts.Call}
 	out, a := podstream.NewWriter(conn), &arrival{Node: n}
 	say := func(reply answer) error { return cmp.Or(out.WriteJSON(podstream.Answer, 0, reply), out.Flush()) }
