@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"fastiov/lab/internal/pair"
 	"fastiov/lab/machine"
 )
 
@@ -25,15 +26,15 @@ const apiServer = "https://" + machine.Gateway + ":6443"
 // writeCredentials makes one certificate, which is the authority, the server's and the administrator's.
 func (c *cluster) writeCredentials(t *testing.T) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	pair.Must(t, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "lab", Organization: []string{"system:masters"}}, IPAddresses: []net.IP{net.ParseIP(machine.Gateway)},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour), IsCA: true, BasicConstraintsValid: true,
 	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
+	pair.Must(t, err)
 	private, err := x509.MarshalECPrivateKey(key)
-	must(t, err)
+	pair.Must(t, err)
 	c.authority = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
 	private = pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: private})
 	encode := base64.StdEncoding.EncodeToString
@@ -42,7 +43,7 @@ func (c *cluster) writeCredentials(t *testing.T) {
 		"users": [{"name": "lab", "user": {"client-certificate-data": %[2]q, "client-key-data": %q}}],
 		"contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab", "namespace": "default"}}]}`, apiServer, encode(c.authority), encode(private))
 	for name, text := range map[string][]byte{"crt": c.authority, "key": private, "kubeconfig": []byte(kubeconfig)} {
-		must(t, os.WriteFile(c.file(name), text, 0o600))
+		pair.Must(t, os.WriteFile(c.file(name), text, 0o600))
 	}
 }
 
@@ -50,7 +51,7 @@ func (c *cluster) writeCredentials(t *testing.T) {
 func (c *cluster) start(t *testing.T, format string, values ...any) {
 	line := fmt.Sprintf(format, values...)
 	server := c.onPeer(t.Context(), fmt.Sprintf("mkdir -p out/kubernetes; exec &>out/kubernetes/%s.log; cd %s; exec %s", strings.Fields(line)[0], c.folder, line))
-	must(t, server.Start())
+	pair.Must(t, server.Start())
 	t.Cleanup(func() { _ = server.Wait() })
 }
 

@@ -13,12 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"fastiov/lab/machine"
+	"fastiov/lab/internal/pair"
 	"fastiov/lab/node"
 )
-
-// patience bounds every wait. It is no measure of speed.
-const patience = 8 * time.Minute
 
 var (
 	programs = flag.String("programs", "", "the folder with Kubernetes's programs")
@@ -26,8 +23,7 @@ var (
 )
 
 type member struct {
-	node.Node
-	lab  *machine.Lab
+	pair.Member
 	name string
 	// subnet begins the addresses of its pods on the cluster's network.
 	subnet string
@@ -40,32 +36,10 @@ type cluster struct {
 	authority []byte
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	t.Cleanup(cancel)
-	return ctx
-}
-
-func expect(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
-}
-
 // onPeer returns a script in the lab's network, where kubectl is an administrator's.
 func (c *cluster) onPeer(ctx context.Context, script string) *exec.Cmd {
 	const preamble = "set -e -o pipefail; export PATH=$PATH:%s KUBECONFIG=%s KUBECACHEDIR=%s\n%s"
-	command := c.nodes[0].lab.PeerCommand(ctx, "bash", "-c", fmt.Sprintf(preamble, node.Quote(*programs), c.file("kubeconfig"), c.file("cache"), script))
+	command := c.nodes[0].Lab.PeerCommand(ctx, "bash", "-c", fmt.Sprintf(preamble, node.Quote(*programs), c.file("kubeconfig"), c.file("cache"), script))
 	command.WaitDelay = time.Second
 	return command
 }
@@ -75,7 +49,7 @@ func (c *cluster) file(name string) string { return filepath.Join(c.folder, name
 func (c *cluster) sh(t *testing.T, format string, values ...any) string {
 	t.Helper()
 	script := fmt.Sprintf(format, values...)
-	output, err := c.onPeer(bounded(t), script).CombinedOutput()
+	output, err := c.onPeer(pair.Bounded(t), script).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%.300s: %v: %s", script, err, output)
 	}
@@ -86,8 +60,8 @@ func (c *cluster) sh(t *testing.T, format string, values ...any) string {
 func (c *cluster) await(t *testing.T, text, format string, values ...any) string {
 	t.Helper()
 	script := fmt.Sprintf(format, values...)
-	for deadline := time.Now().Add(patience); ; time.Sleep(2 * time.Second) {
-		output, _ := c.onPeer(bounded(t), script).CombinedOutput()
+	for deadline := time.Now().Add(pair.Patience); ; time.Sleep(2 * time.Second) {
+		output, _ := c.onPeer(pair.Bounded(t), script).CombinedOutput()
 		if strings.Contains(string(output), text) {
 			return strings.TrimSpace(string(output))
 		}
@@ -105,13 +79,6 @@ func (c *cluster) apply(t *testing.T, manifest string) {
 // field is a script that prints a JSONPath of an object, in brackets.
 func field(object, path string) string {
 	return fmt.Sprintf("kubectl get %s -o jsonpath=%s", object, node.Quote("[{"+path+"}]"))
-}
-
-func (m member) sh(t *testing.T, format string, values ...any) string {
-	t.Helper()
-	output, err := m.Run(bounded(t), fmt.Sprintf(format, values...), nil)
-	must(t, err)
-	return output
 }
 
 func TestACluster(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"fastiov/lab/internal/pair"
 	"fastiov/lab/internal/registry"
 	"fastiov/lab/machine"
 	"fastiov/lab/node"
@@ -26,30 +27,20 @@ const (
 )
 
 func startCluster(t *testing.T) *cluster {
-	first, err := machine.Open()
-	must(t, err)
-	c := &cluster{folder: t.TempDir()}
-	for i, lab := range []*machine.Lab{first, first.Second()} {
-		c.nodes[i] = member{node.Node{Shell: lab}, lab, fmt.Sprint("node", i+1), fmt.Sprint("10.244.", i+1)}
-	}
-	must(t, first.Down(bounded(t)))
-	t.Cleanup(func() {
-		for _, m := range c.nodes {
-			journal, _ := m.Run(bounded(t), "journalctl --no-pager", nil)
-			_ = os.WriteFile("../../out/kubernetes/"+m.name+".log", []byte(journal), 0o644)
-		}
-		must(t, first.Down(context.Background()))
-	})
-	c.onBoth(t, func(ctx context.Context, m member) error {
-		// The second node joins the network that the first makes.
-		for m.lab != first && !first.Running() && ctx.Err() == nil {
-			time.Sleep(time.Second)
-		}
+	first, second := pair.Open(t)
+	c := &cluster{folder: t.TempDir(), nodes: [2]member{{first, "node1", "10.244.1"}, {second, "node2", "10.244.2"}}}
+	pair.Boot(t, first, second, func(ctx context.Context, m pair.Member) error {
 		options := machine.Options{MemoryBytes: 3 << 30, Config: fmt.Appendf(nil, "[memory]\nhuge_pages = '%dMiB'\n", poolMiB), Progress: os.Stdout}
-		if m.lab == first {
+		if m.Lab == first.Lab {
 			options.NUMANodes = 2
 		}
-		return m.lab.Up(ctx, options)
+		return m.Lab.Up(ctx, options)
+	})
+	t.Cleanup(func() {
+		for _, m := range c.nodes {
+			journal, _ := m.Run(pair.Bounded(t), "journalctl --no-pager", nil)
+			_ = os.WriteFile("../../out/kubernetes/"+m.name+".log", []byte(journal), 0o644)
+		}
 	})
 	c.serveFiles(t)
 	c.startControlPlane(t)
@@ -69,23 +60,23 @@ func startCluster(t *testing.T) *cluster {
 
 func (c *cluster) onBoth(t *testing.T, work func(context.Context, member) error) {
 	t.Helper()
-	both, ctx := errgroup.WithContext(bounded(t))
+	both, ctx := errgroup.WithContext(pair.Bounded(t))
 	for _, m := range c.nodes {
 		both.Go(func() error { return work(ctx, m) })
 	}
-	must(t, both.Wait())
+	pair.Must(t, both.Wait())
 }
 
 func (c *cluster) serveFiles(t *testing.T) {
 	images, err := registry.New("../..", func(string, string) registry.Image { return registry.Image{} })
-	must(t, err)
+	pair.Must(t, err)
 	mux := http.NewServeMux()
 	mux.Handle("/v2/", images)
 	for prefix, folder := range map[string]string{"/releases/": *source, "/programs/": *programs, "/control/": c.folder} {
 		mux.Handle(prefix, http.StripPrefix(prefix, http.FileServer(http.Dir(folder))))
 	}
-	_, err = c.nodes[0].lab.Serve(8000, mux)
-	must(t, err)
+	_, err = c.nodes[0].Lab.Serve(8000, mux)
+	pair.Must(t, err)
 }
 
 func kubeletVersion() string {
@@ -119,7 +110,7 @@ func (c *cluster) installNetworks(t *testing.T) {
 		definitions += fmt.Sprintf("echo %s >multinet/%s.json\n", node.Quote(c.sh(t, "kubectl get network-attachment-definitions %s -o json", name)), name)
 	}
 	for _, m := range c.nodes {
-		c.sh(t, "ip route add %s.0/24 via %s", m.subnet, m.lab.Address())
+		c.sh(t, "ip route add %s.0/24 via %s", m.subnet, m.Lab.Address())
 	}
 	c.onBoth(t, func(ctx context.Context, m member) error {
 		bridge := fmt.Sprintf(`{"cniVersion": "1.0.0", "type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true,
@@ -143,23 +134,23 @@ func (c *cluster) testJoined(t *testing.T) {
 	for _, m := range c.nodes {
 		name := "node " + m.name
 		c.await(t, "[7]", "%s", field(name, `.status.allocatable.fastiov\.io/vf`))
-		expect(t, c.sh(t, "%s", field(name, ".status.allocatable")), `"pods":"23"`, `"memory":"1Gi"`)
-		expect(t, c.sh(t, "%s", field(name, ".metadata.labels")), `"fastiov.io/runtime":"true"`, `"example.com/rack":"4"`, "network-sriov.capable")
-		expect(t, m.sh(t, "fastiovctl check; systemd-sysext list"), "kubelet "+kubeletVersion()+" has joined", "/run/extensions/kubelet.raw")
+		pair.ExpectText(t, c.sh(t, "%s", field(name, ".status.allocatable")), `"pods":"23"`, `"memory":"1Gi"`)
+		pair.ExpectText(t, c.sh(t, "%s", field(name, ".metadata.labels")), `"fastiov.io/runtime":"true"`, `"example.com/rack":"4"`, "network-sriov.capable")
+		pair.ExpectText(t, m.Sh(t, "fastiovctl check; systemd-sysext list"), "kubelet "+kubeletVersion()+" has joined", "/run/extensions/kubelet.raw")
 	}
 	c.await(t, "-fastiov", "kubectl logs --namespace kube-system daemonset/agent")
 }
 
 func (c *cluster) testResources(t *testing.T) {
 	m := c.nodes[1]
-	allocatable, pods := field("node node2", `.status.allocatable.fastiov\.io/vf`), m.sh(t, "fastiovctl pods")
-	m.sh(t, "systemctl restart kubelet")
-	must(t, m.lab.SetLink(bounded(t), 0, false))
+	allocatable, pods := field("node node2", `.status.allocatable.fastiov\.io/vf`), m.Sh(t, "fastiovctl pods")
+	m.Sh(t, "systemctl restart kubelet")
+	pair.Must(t, m.Lab.SetLink(pair.Bounded(t), 0, false))
 	c.await(t, "[0]", "%s", allocatable)
-	m.sh(t, "systemctl kill --signal KILL fastiov-node")
-	must(t, m.lab.SetLink(bounded(t), 0, true))
+	m.Sh(t, "systemctl kill --signal KILL fastiov-node")
+	pair.Must(t, m.Lab.SetLink(pair.Bounded(t), 0, true))
 	c.await(t, "[7]", "%s", allocatable)
-	expect(t, m.sh(t, "fastiovctl pods"), pods)
+	pair.ExpectText(t, m.Sh(t, "fastiovctl pods"), pods)
 }
 
 func (c *cluster) testUpdate(t *testing.T) {
@@ -173,7 +164,7 @@ func (c *cluster) testUpdate(t *testing.T) {
 	wasCordoned := map[int]bool{}
 	for done := 0; done < len(c.nodes); time.Sleep(2 * time.Second) {
 		nodes := c.sh(t, state)
-		if strings.Count(nodes, "/true") > 1 || time.Since(now) > 4*patience {
+		if strings.Count(nodes, "/true") > 1 || time.Since(now) > 4*pair.Patience {
 			t.Fatalf("both nodes are cordoned, or the time is up: %s", nodes)
 		}
 		done = 0
@@ -190,7 +181,7 @@ func (c *cluster) testUpdate(t *testing.T) {
 	}
 	c.await(t, "[]", "%s", field("lease fastiov-update --namespace kube-system", ".spec.holderIdentity"))
 	for _, m := range c.nodes {
-		expect(t, m.sh(t, "fastiovctl update status; journalctl --boot -1 --unit fastiov-update"), ".1: good", "has not ended", "Rebooting into")
+		pair.ExpectText(t, m.Sh(t, "fastiovctl update status; journalctl --boot -1 --unit fastiov-update"), ".1: good", "has not ended", "Rebooting into")
 	}
 	c.await(t, "[2]", "%s", field("deployment web", ".status.readyReplicas"))
 }
@@ -198,10 +189,10 @@ func (c *cluster) testUpdate(t *testing.T) {
 // kubelet can't see the huge pages, and by itself would take them for free memory.
 func (c *cluster) testPressure(t *testing.T) {
 	pressure := field("node node2", `.status.conditions[?(@.type=="MemoryPressure")].status`)
-	expect(t, c.sh(t, "%s", pressure), "[False]")
-	c.nodes[1].sh(t, `mkdir /run/ballast; mount -t tmpfs -o size=90%% ballast /run/ballast
+	pair.ExpectText(t, c.sh(t, "%s", pressure), "[False]")
+	c.nodes[1].Sh(t, `mkdir /run/ballast; mount -t tmpfs -o size=90%% ballast /run/ballast
 		set -- $(grep MemAvailable /proc/meminfo); fallocate -l $(($2 - 100000))k /run/ballast/file; echo $2`)
-	t.Log(c.sh(t, "kubectl get --raw /api/v1/nodes/node2/proxy/stats/summary | jq -c .node.memory"), c.nodes[1].sh(t, "grep -A 2 evictionSoft /run/fastiov/kubelet/config.json"))
+	t.Log(c.sh(t, "kubectl get --raw /api/v1/nodes/node2/proxy/stats/summary | jq -c .node.memory"), c.nodes[1].Sh(t, "grep -A 2 evictionSoft /run/fastiov/kubelet/config.json"))
 	c.await(t, "[True]", "%s", pressure)
-	c.nodes[1].sh(t, "umount /run/ballast")
+	c.nodes[1].Sh(t, "umount /run/ballast")
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"fastiov/lab/internal/pair"
 	"fastiov/lab/machine"
 )
 
@@ -29,15 +30,15 @@ func (c *cluster) testDeployment(t *testing.T) {
 
 	t.Run("across nodes through net1", func(t *testing.T) {
 		address, _, _ := strings.Cut(strings.Fields(in(t, pods[1], "ip -o -4 address show net1"))[3], "/")
-		expect(t, in(t, pods[0], "wget -qO- http://"+address+":8080; ip route get "+address+"; readlink /sys/class/net/net1/device/driver"), pods[1], "dev net1", "igbvf")
+		pair.ExpectText(t, in(t, pods[0], "wget -qO- http://"+address+":8080; ip route get "+address+"; readlink /sys/class/net/net1/device/driver"), pods[1], "dev net1", "igbvf")
 	})
 	t.Run("with the VF's address in the guest in PCIDEVICE", func(t *testing.T) {
-		expect(t, in(t, pods[0], `ls /sys/bus/pci/devices/$PCIDEVICE_FASTIOV_IO_VF/net; tr \\0 \\n </proc/1/environ`), "net1", `VF_INFO={"0000:00:08.0":`)
-		expect(t, c.nodes[0].sh(t, "cat /run/k8s.cni.cncf.io/devinfo/dp/fastiov.io-vf-*-device.json"), `"pci-address":"0000:41:1`)
+		pair.ExpectText(t, in(t, pods[0], `ls /sys/bus/pci/devices/$PCIDEVICE_FASTIOV_IO_VF/net; tr \\0 \\n </proc/1/environ`), "net1", `VF_INFO={"0000:00:08.0":`)
+		pair.ExpectText(t, c.nodes[0].Sh(t, "cat /run/k8s.cni.cncf.io/devinfo/dp/fastiov.io-vf-*-device.json"), `"pci-address":"0000:41:1`)
 	})
 	t.Run("with the VF's NUMA node known to kubelet", func(t *testing.T) {
 		// It files a device that came with no hint under -1.
-		expect(t, c.nodes[0].sh(t, "cat /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"), `"DeviceIDs":{"0":["0000:41:1`)
+		pair.ExpectText(t, c.nodes[0].Sh(t, "cat /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"), `"DeviceIDs":{"0":["0000:41:1`)
 	})
 	t.Run("to a ClusterIP Service by its name", func(t *testing.T) {
 		c.start(t, "dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts --local=/local/ --bind-interfaces --listen-address=%s --host-record=web.default.svc.cluster.local,%s",
@@ -45,7 +46,7 @@ func (c *cluster) testDeployment(t *testing.T) {
 		c.await(t, pods[1], "kubectl exec %s -- wget -qO- -T 20 http://web", pods[0])
 	})
 	t.Run("logs, cp and port-forward", func(t *testing.T) {
-		expect(t, c.sh(t, "kubectl logs %s", pods[0]), "response:200")
+		pair.ExpectText(t, c.sh(t, "kubectl logs %s", pods[0]), "response:200")
 		c.sh(t, "cd %s; seq 100000 >sent; kubectl cp sent %s:/tmp/copy", c.folder, pods[0])
 		c.start(t, "kubectl port-forward %s 18080:8080", pods[0])
 		c.await(t, "the same", "busybox wget -qO- http://127.0.0.1:18080/copy | cmp - %s && echo the same", c.file("sent"))
@@ -55,9 +56,9 @@ func (c *cluster) testDeployment(t *testing.T) {
 			jq '.pods[] | select(.podRef.name == %q) | .containers[0] | .cpu.usageCoreNanoSeconds > 0 and .memory.workingSetBytes > 0'`, pods[0])
 	})
 	t.Run("within the RuntimeClass's overhead", func(t *testing.T) {
-		expect(t, c.nodes[0].sh(t, "fastiovctl pods"), "96 MiB")
+		pair.ExpectText(t, c.nodes[0].Sh(t, "fastiovctl pods"), "96 MiB")
 		t.Log(in(t, pods[0], "grep -E \"MemTotal|MemAvailable\" /proc/meminfo"))
-		expect(t, in(t, pods[0], "dd if=/dev/zero of=/dev/null bs=56M count=1"), "1+0 records out")
+		pair.ExpectText(t, in(t, pods[0], "dd if=/dev/zero of=/dev/null bs=56M count=1"), "1+0 records out")
 	})
 }
 
@@ -71,31 +72,31 @@ func (c *cluster) testParts(t *testing.T) {
 
 	t.Run("a readiness probe", func(t *testing.T) {
 		c.await(t, "statuscode: 404", "kubectl events --for pod/parts")
-		expect(t, c.sh(t, "%s", status("main", "ready")), "[false]")
+		pair.ExpectText(t, c.sh(t, "%s", status("main", "ready")), "[false]")
 		c.sh(t, inMain+"touch /scratch/ready")
 		c.await(t, "[true]", "%s", status("main", "ready"))
 	})
 	t.Run("volumes with live updates", func(t *testing.T) {
 		const read = inMain + "sh -c 'cat /setting/word /secret/word /projected/word /projected/name'"
-		expect(t, c.sh(t, read), "first-settingfirst-secretfirst-settingparts")
+		pair.ExpectText(t, c.sh(t, read), "first-settingfirst-secretfirst-settingparts")
 		// A change to the pod spares the wait for kubelet's next round.
 		c.sh(t, `kubectl patch configmap parts -p '{"data": {"word": "B"}}'; kubectl patch secret parts -p '{"stringData": {"word": "C"}}'; kubectl label pod parts a=b`)
 		c.await(t, "BCBparts", read)
 	})
 	t.Run("attach, OOMKilled and a restart", func(t *testing.T) {
 		c.await(t, "[true]", "%s", status("hog", "started"))
-		expect(t, c.sh(t, `{ echo hello; until kubectl logs parts -c hog | grep -q got-; do sleep 1; done; echo eat; sleep 20; } | kubectl attach -i parts -c hog`), "got-hello")
+		pair.ExpectText(t, c.sh(t, `{ echo hello; until kubectl logs parts -c hog | grep -q got-; do sleep 1; done; echo eat; sleep 20; } | kubectl attach -i parts -c hog`), "got-hello")
 		c.await(t, "[OOMKilled]", "%s", status("hog", "lastState.terminated.reason"))
 		c.await(t, "[1]", "%s", status("hog", "restartCount"))
 	})
 	t.Run("a liveness probe", func(t *testing.T) {
 		c.sh(t, inMain+"rm /scratch/alive")
 		c.await(t, "[1]", "%s", status("main", "restartCount"))
-		expect(t, c.sh(t, "kubectl logs parts -c main --previous"), "left-in-order")
+		pair.ExpectText(t, c.sh(t, "kubectl logs parts -c main --previous"), "left-in-order")
 	})
 	t.Run("graceful termination", func(t *testing.T) {
 		c.await(t, "from-sidecar", "kubectl logs parts -c main")
-		expect(t, c.sh(t, "kubectl logs --follow parts -c main & sleep 5; kubectl delete pod parts; wait"), "left-in-order")
+		pair.ExpectText(t, c.sh(t, "kubectl logs --follow parts -c main & sleep 5; kubectl delete pod parts; wait"), "left-in-order")
 	})
 }
 
@@ -108,9 +109,9 @@ func sleeper(name, class, annotations, limits string) string {
 
 func (c *cluster) testDropIn(t *testing.T) {
 	m := c.nodes[1]
-	m.sh(t, `mkdir -p /etc/pcidp; echo '{"resourceList": [{"resourceName": "front",
+	m.Sh(t, `mkdir -p /etc/pcidp; echo '{"resourceList": [{"resourceName": "front",
 		"selectors": {"vendors": ["8086"], "devices": ["10ca"], "drivers": ["igbvf"], "pfNames": ["'$(ls /sys/bus/pci/devices/0000:01:00.0/net)'#3-6"]}}]}' >/etc/pcidp/config.json`)
-	defer m.sh(t, "rm /etc/pcidp/config.json")
+	defer m.Sh(t, "rm /etc/pcidp/config.json")
 	defer c.sh(t, "kubectl delete pods -l app=sleeper")
 	c.await(t, "[4]", "%s", field("node node2", `.status.allocatable.intel\.com/front`))
 
@@ -118,9 +119,9 @@ func (c *cluster) testDropIn(t *testing.T) {
 	c.apply(t, sleeper("kata", "kata-qemu", `"k8s.v1.cni.cncf.io/networks": "written-for-sriov-cni", "io.katacontainers.config.hypervisor.kernel_params": "nokaslr"`, limits))
 	c.apply(t, sleeper("alone", "fastiov", `"v1.multus-cni.io/default-network": "alone"`, limits))
 	const interfaceOfTheVF = "ls /sys/bus/pci/devices/$PCIDEVICE_INTEL_COM_FRONT/net"
-	expect(t, c.await(t, "1 packets received", "kubectl exec kata -- sh -c 'cat /proc/cmdline; %s; ping -c 1 -W 60 -I net1 198.18.0.1'", interfaceOfTheVF), "nokaslr\nnet1\n")
+	pair.ExpectText(t, c.await(t, "1 packets received", "kubectl exec kata -- sh -c 'cat /proc/cmdline; %s; ping -c 1 -W 60 -I net1 198.18.0.1'", interfaceOfTheVF), "nokaslr\nnet1\n")
 	c.await(t, "eth0\n", "kubectl exec alone -- sh -c '%s'", interfaceOfTheVF)
-	expect(t, m.sh(t, "fastiovctl pods"), "384 MiB")
+	pair.ExpectText(t, m.Sh(t, "fastiovctl pods"), "384 MiB")
 }
 
 func (c *cluster) testLooseManifests(t *testing.T) {
@@ -128,9 +129,9 @@ func (c *cluster) testLooseManifests(t *testing.T) {
 	defer c.sh(t, "kubectl delete pods loose classless")
 	c.sh(t, "kubectl apply -f lab/cluster/testdata/loose.yaml")
 	c.await(t, "[Running Running]", "%s", field("pods loose classless", ".items[*].status.phase"))
-	expect(t, c.sh(t, "kubectl exec loose -c main -- dd if=/dev/zero of=/dev/null bs=200M count=1"), "1+0 records out")
-	expect(t, m.sh(t, "fastiovctl pods"), "320 MiB")
-	m.sh(t, "timeout 300 sh -c 'until journalctl --unit fastiov-node --grep runtimeClassName; do sleep 5; done'")
+	pair.ExpectText(t, c.sh(t, "kubectl exec loose -c main -- dd if=/dev/zero of=/dev/null bs=200M count=1"), "1+0 records out")
+	pair.ExpectText(t, m.Sh(t, "fastiovctl pods"), "320 MiB")
+	m.Sh(t, "timeout 300 sh -c 'until journalctl --unit fastiov-node --grep runtimeClassName; do sleep 5; done'")
 }
 
 func (c *cluster) testFill(t *testing.T) {
@@ -141,8 +142,8 @@ func (c *cluster) testFill(t *testing.T) {
 		c.apply(t, sleeper(fmt.Sprint("full", i), "fastiov", "", fmt.Sprintf(`"memory": "%dMi", "cpu": "350m"`, poolMiB/fit-overheadMiB)))
 	}
 	c.await(t, "[Running Running Running Running Pending]", "%s", field("pods -l app=sleeper", ".items[*].status.phase"))
-	expect(t, c.sh(t, "kubectl get pod full4 -o yaml"), "qosClass: Guaranteed", "1 Insufficient memory")
-	expect(t, c.nodes[1].sh(t, "fastiovctl status"), " 0 MiB free of 1 GiB")
+	pair.ExpectText(t, c.sh(t, "kubectl get pod full4 -o yaml"), "qosClass: Guaranteed", "1 Insufficient memory")
+	pair.ExpectText(t, c.nodes[1].Sh(t, "fastiovctl status"), " 0 MiB free of 1 GiB")
 	// A guest that has no VF and no hugetlb limit can use what its pod asked for.
-	expect(t, c.sh(t, "kubectl exec full0 -- sh -c 'grep MemAvailable /proc/meminfo; dd if=/dev/zero of=/dev/null bs=208M count=1'"), "1+0 records out")
+	pair.ExpectText(t, c.sh(t, "kubectl exec full0 -- sh -c 'grep MemAvailable /proc/meminfo; dd if=/dev/zero of=/dev/null bs=208M count=1'"), "1+0 records out")
 }

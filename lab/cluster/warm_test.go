@@ -6,6 +6,8 @@ import (
 	"context"
 	"strings"
 	"testing"
+
+	"fastiov/lab/internal/pair"
 )
 
 func (c *cluster) testWarm(t *testing.T) {
@@ -17,11 +19,11 @@ func (c *cluster) testWarm(t *testing.T) {
 	configure("[warm]\nmin_guests = 1\nmax_guests = 1\nmemory = '64MiB'")
 	defer configure("")
 	for _, m := range c.nodes {
-		m.sh(t, "until [[ $(fastiovctl check || true) = *'1 guests are ready'* ]]; do [ $SECONDS -lt 400 ]; sleep 1; done")
+		m.Sh(t, "until [[ $(fastiovctl check || true) = *'1 guests are ready'* ]]; do [ $SECONDS -lt 400 ]; sleep 1; done")
 	}
 	c.deployWeb(t)
 	for _, m := range c.nodes {
-		expect(t, m.sh(t, "fastiovctl status; fastiovctl pods"), "1 of 1 pods that fit got one", "96 MiB")
+		pair.ExpectText(t, m.Sh(t, "fastiovctl status; fastiovctl pods"), "1 of 1 pods that fit got one", "96 MiB")
 	}
 	pods := strings.Fields(c.sh(t, "kubectl get pods -l app=web -o jsonpath='{.items[*].metadata.name}'"))
 	other, _, _ := strings.Cut(strings.Fields(c.sh(t, "kubectl exec %s -- ip -o -4 address show net1", pods[1]))[3], "/")

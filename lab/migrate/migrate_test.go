@@ -3,12 +3,14 @@
 package migrate
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"testing"
 
 	"fastiov/lab/internal/burst"
+	"fastiov/lab/internal/pair"
 	"fastiov/lab/node"
 )
 
@@ -27,11 +29,11 @@ func (m member) expectWhole(t *testing.T, was string) {
 	t.Helper()
 	expectSame(t, "the pod", m.inPod(t, identity), was)
 	expectSame(t, "the link that sends", m.inPod(t, "cat /sys/class/net/eth0/bonding/active_slave"), "direct")
-	expectText(t, m.run(t, "ip link | grep 'vf '"), m.inPod(t, "cat /sys/class/net/eth0/address"))
-	expectSame(t, "links to the PF", m.run(t, "ip -all netns exec ip link | grep -c standby- || true"), "0")
+	pair.ExpectText(t, m.Sh(t, "ip link | grep 'vf '"), m.inPod(t, "cat /sys/class/net/eth0/address"))
+	expectSame(t, "links to the PF", m.Sh(t, "ip -all netns exec ip link | grep -c standby- || true"), "0")
 	counted, _ := strconv.Atoi(m.inPod(t, "tail -1 /data/count"))
-	m.run(t, "until [ $(crictl logs %s | wc -l) -gt %d ]; do sleep 1; done", theContainer, counted)
-	for what, text := range map[string]string{"log": m.run(t, "crictl logs %s", theContainer), "file": m.inPod(t, "cat /data/count")} {
+	m.Sh(t, "until [ $(crictl logs %s | wc -l) -gt %d ]; do sleep 1; done", theContainer, counted)
+	for what, text := range map[string]string{"log": m.Sh(t, "crictl logs %s", theContainer), "file": m.inPod(t, "cat /data/count")} {
 		for i, line := range strings.Split(text, "\n") {
 			if line != fmt.Sprint(i+1) {
 				t.Fatalf("line %d of its %s is %q", i+1, what, line)
@@ -42,17 +44,18 @@ func (m member) expectWhole(t *testing.T, was string) {
 
 func TestAPodMovesBetweenTwoNodes(t *testing.T) {
 	first, second := startNodes(t)
-	empty := [2]string{first.run(t, "%s", node.Census), second.run(t, "%s", node.Census)}
+	pair.Must(t, errors.Join(first.WaitIdle(pair.Bounded(t)), second.WaitIdle(pair.Bounded(t))))
+	empty := [2]string{first.Sh(t, "%s", node.Census), second.Sh(t, "%s", node.Census)}
 	pod := first.start(t, "fastiov-dedicated", workload)
 	was := first.inPod(t, identity)
 	move := func(t *testing.T, from, to member) {
-		whileTalking(t, first.lab, pod.IP, func() { t.Log(strings.Join(strings.Fields(from.run(t, "%s", from.migration(to))), " ")) })
+		whileTalking(t, first.Lab, pod.IP, func() { t.Log(strings.Join(strings.Fields(from.Sh(t, "%s", from.migration(to))), " ")) })
 		to.expectWhole(t, was)
 	}
 
 	t.Run("and keeps its connection, its files and its log", func(t *testing.T) {
 		move(t, first, second)
-		expectText(t, second.run(t, "crictl pods; crictl inspectp %s", theSandbox), "Ready", "fastiov-dedicated", pod.IP)
+		pair.ExpectText(t, second.Sh(t, "crictl pods; crictl inspectp %s", theSandbox), "Ready", "fastiov-dedicated", pod.IP)
 		first.awaitCensus(t, empty[0])
 	})
 	if t.Failed() {
@@ -60,21 +63,21 @@ func TestAPodMovesBetweenTwoNodes(t *testing.T) {
 	}
 
 	t.Run("and its old node gives its address to no other", func(t *testing.T) {
-		expectText(t, first.run(t, "fastiovctl addresses"), pod.IP, "away")
+		pair.ExpectText(t, first.Sh(t, "fastiovctl addresses"), pod.IP, "away")
 		// The range has two addresses, and host-local goes round it.
 		for range 2 {
 			if other := first.start(t, "fastiov", "echo ready"); other.IP == pod.IP {
 				t.Errorf("a new pod got %s", other.IP)
 			}
-			stopIf(t, first.RemovePods(limited(t)))
+			pair.Must(t, first.RemovePods(pair.Bounded(t)))
 		}
-		first.run(t, "mkdir -p /run/labtool")
+		first.Sh(t, "mkdir -p /run/labtool")
 	})
 
 	stays := func(t *testing.T, script string, causes ...string) {
 		t.Helper()
-		whileTalking(t, first.lab, pod.IP, func() { expectText(t, second.failure(t, script), causes...) })
-		second.run(t, "until ! ip -all netns exec ip link | grep -q standby-; do sleep 1; done")
+		whileTalking(t, first.Lab, pod.IP, func() { pair.ExpectText(t, second.failure(t, script), causes...) })
+		second.Sh(t, "until ! ip -all netns exec ip link | grep -q standby-; do sleep 1; done")
 		second.expectWhole(t, was)
 	}
 	t.Run("but not to a node with another secret", func(t *testing.T) {
@@ -87,9 +90,9 @@ func TestAPodMovesBetweenTwoNodes(t *testing.T) {
 	})
 
 	t.Run("but not to a node with no core left", func(t *testing.T) {
-		first.run(t, "crictl runp --runtime fastiov-dedicated <(echo '%s')", `{"metadata": {"name": "other", "namespace": "fastiov-lab", "uid": "other"}}`)
+		first.Sh(t, "crictl runp --runtime fastiov-dedicated <(echo '%s')", `{"metadata": {"name": "other", "namespace": "fastiov-lab", "uid": "other"}}`)
 		stays(t, second.migration(first), "not enough dedicated cores", "the pod goes on here")
-		first.run(t, "crictl rmp --force --all")
+		first.Sh(t, "crictl rmp --force --all")
 	})
 
 	t.Run("and has its VF again if the command is killed", func(t *testing.T) {
@@ -97,23 +100,36 @@ func TestAPodMovesBetweenTwoNodes(t *testing.T) {
 		first.awaitCensus(t, empty[0])
 	})
 
-	t.Run("and has its VF again if the target's QEMU dies", func(t *testing.T) {
-		// The command is held while the target is struck, so that the pod can't get there first.
-		whileTalking(t, first.lab, pod.IP, func() {
-			second.run(t, "systemd-run --quiet --unit struck %s; %s; systemctl kill --signal STOP struck", second.migration(first), detached)
-			first.run(t, "kill -KILL $(pidof qemu)")
-			second.run(t, "systemctl kill --signal CONT struck; until systemctl is-failed --quiet struck; do sleep 1; done; systemctl reset-failed struck")
+	survives := func(t *testing.T, blow string, causes ...string) {
+		t.Helper()
+		whileTalking(t, first.Lab, pod.IP, func() {
+			said := second.interrupt(t, first, func() { first.Sh(t, "%s", blow) })
+			pair.ExpectText(t, said, append(causes, "the pod goes on here", "exit status 1")...)
 		})
-		expectText(t, second.run(t, "journalctl --unit struck --lines 10"), "the target says", "the pod goes on here")
 		second.expectWhole(t, was)
+	}
+	t.Run("and has its VF again if the target's QEMU dies", func(t *testing.T) {
+		survives(t, "kill -KILL $(pidof qemu)", "the target says")
+		first.awaitCensus(t, empty[0])
+	})
+
+	t.Run("and has its VF again if the target's QEMU hangs", func(t *testing.T) {
+		first.useSecrets(t, secret)
+		// This change does not restart the receiver.
+		first.configure(t, "20s", secret)
+		defer first.useSecrets(t, secret)
+		survives(t, "kill -STOP $(pidof qemu)", "QEMU has not loaded the guest in 20s")
+		first.awaitCensus(t, empty[0])
+	})
+
+	t.Run("and has its VF again if the target's disk fills up", func(t *testing.T) {
+		survives(t, "fallocate -l $(($(df --output=avail /var/lib | tail -1) - 4096))K /var/lib/ballast", "the state partition has no room")
+		first.Sh(t, "rm /var/lib/ballast")
 		first.awaitCensus(t, empty[0])
 	})
 
 	t.Run("and stays if the target's receiver dies, whose remains block no later move", func(t *testing.T) {
-		second.run(t, "systemd-run --quiet --unit struck %s; %s; systemctl kill --signal STOP struck", second.migration(first), detached)
-		first.run(t, "systemctl kill --signal KILL fastiov-migration; until crictl pods | grep NotReady && ss -Hltn | grep :7450; do sleep 1; done")
-		second.run(t, "systemctl kill --signal CONT struck; until systemctl is-failed --quiet struck; do sleep 1; done; systemctl reset-failed struck")
-		second.expectWhole(t, was)
+		survives(t, "systemctl kill --signal KILL fastiov-migration; until crictl pods | grep NotReady && ss -Hltn | grep :7450; do sleep 1; done")
 	})
 
 	t.Run("but not while it has a removed file open", func(t *testing.T) {
@@ -124,13 +140,13 @@ func TestAPodMovesBetweenTwoNodes(t *testing.T) {
 	})
 
 	t.Run("and runs on neither node if its commit is lost, until it is told to", func(t *testing.T) {
-		between := startRelay(t, first.lab, first)
-		whileTalking(t, first.lab, pod.IP, func() {
-			expectText(t, second.failure(t, "fastiovctl migrate "+theSandbox+" "+between.address), "is stopped here, and may be running on the target")
+		between := startRelay(t, first.Lab, first)
+		whileTalking(t, first.Lab, pod.IP, func() {
+			pair.ExpectText(t, second.failure(t, "fastiovctl migrate "+theSandbox+" "+between.address), "is stopped here, and may be running on the target")
 			first.awaitCensus(t, empty[0])
-			expectSame(t, "its exits", second.run(t, "fastiovctl exits %s | awk '/total/ { print $2 }'", theSandbox), "0.0")
-			expectText(t, second.failure(t, second.migration(first)), "is stopped here")
-			second.run(t, "fastiovctl resume %s", theSandbox)
+			expectSame(t, "its exits", second.Sh(t, "fastiovctl exits %s | awk '/total/ { print $2 }'", theSandbox), "0.0")
+			pair.ExpectText(t, second.failure(t, second.migration(first)), "is stopped here")
+			second.Sh(t, "fastiovctl resume %s", theSandbox)
 		})
 		second.expectWhole(t, was)
 		if between.sawPlainText.Load() || between.carried.Load() < 10<<20 {
@@ -141,42 +157,12 @@ func TestAPodMovesBetweenTwoNodes(t *testing.T) {
 	t.Run("and back again, where its end frees its address", func(t *testing.T) {
 		move(t, second, first)
 		second.awaitCensus(t, empty[1])
-		stopIf(t, first.RemovePods(limited(t)))
+		pair.Must(t, first.RemovePods(pair.Bounded(t)))
 		first.awaitCensus(t, empty[0])
-		expectSame(t, "held addresses", first.run(t, "fastiovctl addresses --json"), "[]")
+		expectSame(t, "held addresses", first.Sh(t, "fastiovctl addresses --json"), "[]")
 	})
 
+	t.Run("and runs on over virtio-net if the target's VF does not start", func(t *testing.T) { testNoVF(t, first, second) })
+	t.Run("with a container that ends on the way, and one whose image the target must pull", func(t *testing.T) { testPassengers(t, first, second) })
 	t.Run("and keeps to its VLAN and its MAC on the way", func(t *testing.T) { testVLAN(t, first, second) })
-}
-
-// detached is a script that returns once the node's dedicated pod has no VF.
-const detached = `{ vmm=$(pgrep -f 'qemu .*cpu-p[m]'); while ls -l /proc/$vmm/fd | grep /dev/vfio >/dev/null; do sleep 0.1; done; }`
-
-// testVLAN holds a migration still while the pod has only virtio-net.
-func testVLAN(t *testing.T, first, second member) {
-	// The first node's PF is a port of a bond, as it is if that carries the management network.
-	first.run(t, `pf=$(fastiovctl vfs | awk 'END { print $3 }'); ip link add ports type bond mode active-backup
-		ip link set $pf down; ip link set $pf master ports; ip link set ports up; until fastiovctl check; do sleep 1; done`)
-	defer first.run(t, "ip link delete ports; systemctl restart fastiov-pools")
-	first.useNetwork(t, 7)
-	second.useNetwork(t, 7)
-	pod, neighbour := first.start(t, "fastiov-dedicated", "echo ready"), second.start(t, "fastiov", "echo ready")
-	reaches := func(on member, address, preparation string) string {
-		return on.inPod(t, fmt.Sprintf("{ %s; } >/dev/null; ping -c 1 -w 10 %s >/dev/null && echo yes || echo no", preparation, address))
-	}
-	first.run(t, `systemd-run --quiet --unit move %s; %s; systemctl kill --signal STOP move`, first.migration(second), detached)
-	expectSame(t, "the link that sends", first.inPod(t, "cat /sys/class/net/eth0/bonding/active_slave"), "standby")
-	expectSame(t, "it reaches its VLAN", reaches(first, neighbour.IP, ":"), "yes")
-	expectSame(t, "it reaches the untagged peer", reaches(first, node.Peer.String(), ":"), "no")
-
-	heard := func() string {
-		return second.run(t, "crictl exec %s cat /proc/net/arp | grep -c 02:00:00:00:00:99 || true", neighbour.ContainerID)
-	}
-	mac := first.inPod(t, "cat /sys/class/net/eth0/address")
-	expectSame(t, "it reaches its VLAN under another MAC", reaches(first, neighbour.IP, "ip link set eth0 address 02:00:00:00:00:99; ip neigh flush all"), "no")
-	expectSame(t, "entries that the neighbour has for that MAC", heard(), "0")
-	first.inPod(t, "ip link set eth0 address "+mac)
-
-	first.run(t, "systemctl kill --signal CONT move; while systemctl is-active --quiet move; do sleep 1; done; ! systemctl is-failed --quiet move")
-	expectSame(t, "it reaches its VLAN from the target", reaches(second, neighbour.IP, "ip -o address | grep "+pod.IP+" || exit"), "yes")
 }

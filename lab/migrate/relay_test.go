@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"fastiov/lab/internal/pair"
 	"fastiov/lab/machine"
 )
 
@@ -23,7 +24,7 @@ type relay struct {
 
 func startRelay(t *testing.T, lab *machine.Lab, target member) *relay {
 	var listener net.Listener
-	stopIf(t, lab.AsPeer(func() (err error) { listener, err = net.Listen("tcp", machine.Gateway+":0"); return err }))
+	pair.Must(t, lab.AsPeer(func() (err error) { listener, err = net.Listen("tcp", machine.Gateway+":0"); return err }))
 	t.Cleanup(func() { _ = listener.Close() })
 	r := &relay{address: listener.Addr().String()}
 	go func() {
@@ -32,7 +33,7 @@ func startRelay(t *testing.T, lab *machine.Lab, target member) *relay {
 		if err == nil {
 			defer source.Close()
 			err = lab.AsPeer(func() (err error) {
-				onward, err = net.DialTimeout("tcp", fmt.Sprint(target.lab.Address(), ":7450"), time.Minute)
+				onward, err = net.DialTimeout("tcp", fmt.Sprint(target.Lab.Address(), ":7450"), time.Minute)
 				return err
 			})
 		}

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"fastiov/lab/internal/pair"
 	"fastiov/lab/machine"
 )
 
@@ -63,8 +64,8 @@ func (f *flow) read(inOrder bool) {
 func whileTalking(t *testing.T, lab *machine.Lab, address string, work func()) {
 	t.Helper()
 	var tcp, udp flow
-	stopIf(t, lab.AsPeer(func() (err error) {
-		if tcp.conn, err = net.DialTimeout("tcp", address+":7", patience); err == nil {
+	pair.Must(t, lab.AsPeer(func() (err error) {
+		if tcp.conn, err = net.DialTimeout("tcp", address+":7", pair.Patience); err == nil {
 			udp.conn, err = net.Dial("udp", address+":7")
 		}
 		return err
@@ -78,7 +79,7 @@ func whileTalking(t *testing.T, lab *machine.Lab, address string, work func()) {
 	defer func() {
 		close(stop)
 		writers.Wait()
-		for deadline := time.Now().Add(patience / 8); tcp.received.Load() < tcp.sent.Load() && time.Now().Before(deadline); {
+		for deadline := time.Now().Add(pair.Patience / 8); tcp.received.Load() < tcp.sent.Load() && time.Now().Before(deadline); {
 			time.Sleep(interval)
 		}
 		time.Sleep(10 * interval)

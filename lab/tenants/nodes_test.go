@@ -9,17 +9,12 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"fastiov/lab/internal/burst"
+	"fastiov/lab/internal/pair"
 	"fastiov/lab/machine"
 	"fastiov/lab/node"
 )
-
-// patience bounds every wait. It is no measure of speed.
-const patience = 5 * time.Minute
 
 // The rates of the tenant "slow" on the first node, in Mbit/s. An emulated node carries several times as much.
 const sendRate, receiveRate = 4, 2
@@ -35,10 +30,7 @@ const settings = `memory.huge_pages = "768MiB"
 
 type object = map[string]any
 
-type member struct {
-	node.Node
-	lab *machine.Lab
-}
+type member struct{ pair.Member }
 
 // pod serves its name on ports 80 and 81.
 type pod struct {
@@ -46,49 +38,22 @@ type pod struct {
 	on member
 }
 
-func stopIf(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func limited(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	t.Cleanup(cancel)
-	return ctx
-}
-
 // startNodes gives the first no SR-IOV NIC.
 func startNodes(t *testing.T) (first, second member) {
-	lab, err := machine.Open()
-	stopIf(t, err)
-	first, second = member{node.Node{Shell: lab}, lab}, member{node.Node{Shell: lab.Second()}, lab.Second()}
-	stopIf(t, lab.Down(limited(t)))
-	t.Cleanup(func() {
-		for i, m := range []member{first, second} {
-			if t.Failed() {
-				journal, _ := m.Run(limited(t), "journalctl --no-pager --lines 40 --unit 'fastiov-switch*' --unit fastiov-node", nil)
-				t.Logf("node %d:\n%s", i+1, journal)
-			}
-		}
-		stopIf(t, lab.Down(context.Background()))
-	})
-	both, ctx := errgroup.WithContext(limited(t))
-	both.Go(func() error { return first.boot(ctx, machine.NoPFs, fmt.Sprintf(settings, sendRate, receiveRate)) })
-	both.Go(func() error {
-		// It joins the network that the first makes.
-		for !lab.Running() && ctx.Err() == nil {
-			time.Sleep(time.Second)
+	one, two := pair.Open(t)
+	first, second = member{one}, member{two}
+	pair.Boot(t, one, two, func(ctx context.Context, m pair.Member) error {
+		if m.Lab == one.Lab {
+			return first.boot(ctx, machine.NoPFs, fmt.Sprintf(settings, sendRate, receiveRate))
 		}
 		return second.boot(ctx, 1, fmt.Sprintf(settings, 0, 0))
 	})
-	stopIf(t, both.Wait())
+	pair.LogIfFailed(t, "journalctl --no-pager --lines 40 --unit 'fastiov-switch*' --unit fastiov-node", one, two)
 	return first, second
 }
 
 func (m member) boot(ctx context.Context, pfs int, config string) error {
-	if err := m.lab.Up(ctx, machine.Options{PFs: pfs, MemoryBytes: 2 << 30, Config: []byte(config), Progress: os.Stdout}); err != nil {
+	if err := m.Lab.Up(ctx, machine.Options{PFs: pfs, MemoryBytes: 2 << 30, Config: []byte(config), Progress: os.Stdout}); err != nil {
 		return err
 	}
 	image, err := os.Open("../../out/bench-image.tar")
@@ -103,30 +68,23 @@ func (m member) boot(ctx context.Context, pfs int, config string) error {
 	return err
 }
 
-func (m member) run(t *testing.T, format string, values ...any) string {
-	t.Helper()
-	output, err := m.Run(limited(t), fmt.Sprintf(format, values...), nil)
-	stopIf(t, err)
-	return output
-}
-
 // start gives the pod the addresses 10.0.0.host and fd00::host.
 func (m member) start(t *testing.T, tenant string, host int, group object) pod {
 	t.Helper()
 	addresses := node.StaticAddresses(fmt.Sprintf("10.0.0.%d/24", host), fmt.Sprintf("fd00::%d/64", host))
-	stopIf(t, m.SetNetwork(limited(t), object{"software_network": tenant, "ipam": addresses, "security_group": group}))
-	samples, err := m.Burst(limited(t), burst.Request{
+	pair.Must(t, m.SetNetwork(pair.Bounded(t), object{"software_network": tenant, "ipam": addresses, "security_group": group}))
+	samples, err := m.Burst(pair.Bounded(t), burst.Request{
 		Pods: 1, MemoryMiB: 96, Image: "localhost/bench:latest",
 		Script: fmt.Sprintf("echo %s%d >/tmp/index.html; httpd -h /tmp && httpd -p 81 -h /tmp && echo ready", tenant, host),
 	})
-	stopIf(t, err)
-	stopIf(t, node.Failures(samples))
+	pair.Must(t, err)
+	pair.Must(t, node.Failures(samples))
 	return pod{samples[0], m}
 }
 
 func (p pod) run(t *testing.T, format string, values ...any) string {
 	t.Helper()
-	return p.on.run(t, "crictl exec %s sh -c %s", p.ContainerID, node.Quote(fmt.Sprintf(format, values...)))
+	return p.on.Sh(t, "crictl exec %s sh -c %s", p.ContainerID, node.Quote(fmt.Sprintf(format, values...)))
 }
 
 // finds fails the test unless that pod answers at an address.

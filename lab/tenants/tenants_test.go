@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"fastiov/lab/internal/pair"
 )
 
 func TestTenants(t *testing.T) {
@@ -19,7 +21,7 @@ func TestTenants(t *testing.T) {
 		"egress":  []object{{"protocol": "tcp", "ports": 81}},
 	})
 
-	t.Run("a node with no SR-IOV NIC passes its check", func(t *testing.T) { t.Log(first.run(t, "fastiovctl check >&2; fastiovctl networks")) })
+	t.Run("a node with no SR-IOV NIC passes its check", func(t *testing.T) { t.Log(first.Sh(t, "fastiovctl check >&2; fastiovctl networks")) })
 	t.Run("pods of one tenant reach each other", func(t *testing.T) {
 		blue1.finds(t, "blue2", "10.0.0.2")
 		blue2.finds(t, "blue1", "[fd00::1]")
@@ -62,16 +64,16 @@ func TestTenants(t *testing.T) {
 	})
 	t.Run("tenants stay joined and apart when the switch and the daemon are killed", func(t *testing.T) {
 		for _, units := range []string{"fastiov-switch fastiov-switch-db", "fastiov-node"} {
-			first.run(t, "systemctl kill --signal KILL %s", units)
-			_, err := first.AwaitNetwork(limited(t), "blue", 2)
-			stopIf(t, err)
+			first.Sh(t, "systemctl kill --signal KILL %s", units)
+			_, err := first.AwaitNetwork(pair.Bounded(t), "blue", 2)
+			pair.Must(t, err)
 			blue2.finds(t, "blue3", "10.0.0.3")
 			blue2.misses(t, "10.0.0.3", 81)
 			red2.finds(t, "red1", "10.0.0.1")
 		}
 	})
 	t.Run("an address's next pod has none of the last one's rules, and is reached at once", func(t *testing.T) {
-		first.run(t, "crictl rmp --force %s", guarded.SandboxID)
+		first.Sh(t, "crictl rmp --force %s", guarded.SandboxID)
 		first.start(t, "blue", 3, nil)
 		blue2.finds(t, "blue3", "10.0.0.3:81")
 	})
