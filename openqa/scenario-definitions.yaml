@@ -108,7 +108,7 @@ job_templates:
     product: fastiov
     machine: sriov
     settings:
-      MODULES: boot prepare offer_releases dedicate_core sit_out_update
+      MODULES: boot prepare offer_releases dedicate_core use_core sit_out_update
       HDD_3: fastiov-releases.raw
       PFS: '1'
       PODS: '1'
@@ -201,12 +201,13 @@ job_templates:
     product: fastiov
     machine: secure
     settings:
-      MODULES: serve_boot_files boot run_diskless prepare install_by_node_toml
+      MODULES: serve_boot_files boot run_diskless dedicate_diskless prepare use_core install_by_node_toml
       BOOT_MEDIUM: network
       TARGET_DISKS: '1'
       RELEASE_DIR: secure-netboot
       PFS: '1'
       PODS: '1'
+      SPARE_PODS: '3'
       QEMURAM: '3072'
       QEMUCPUS: '2'
   encryption:
