@@ -163,6 +163,6 @@ func TestAPodMovesBetweenTwoNodes(t *testing.T) {
 	})
 
 	t.Run("and runs on over virtio-net if the target's VF does not start", func(t *testing.T) { testNoVF(t, first, second) })
-	t.Run("with a container that ends on the way, and one whose image the target must pull", func(t *testing.T) { testPassengers(t, first, second) })
+	t.Run("with a container that ends on the way and one whose image is pulled, but with none that waits to start", func(t *testing.T) { testPassengers(t, first, second) })
 	t.Run("and keeps to its VLAN and its MAC on the way", func(t *testing.T) { testVLAN(t, first, second) })
 }

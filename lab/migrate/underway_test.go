@@ -52,14 +52,23 @@ func testPassengers(t *testing.T, first, second member) {
 	const pod = `{"metadata": {"name": "two", "namespace": "fastiov-lab", "uid": "two"}, "log_directory": "/run/labtool/two",
 		"linux": {"resources": {"memory_limit_in_bytes": 134217728}}}`
 	sandbox := first.Sh(t, "crictl pull pulled >&2; echo '%s' >/run/pod.json; crictl runp --runtime fastiov-dedicated /run/pod.json", pod)
-	start := func(name, image, script string) string {
+	create := func(name, image, script string) string {
 		const container = `{"metadata": {"name": %q}, "log_path": %[1]q, "image": {"image": %q}, "command": ["sh", "-c", %q]}`
-		return first.Sh(t, "crictl start $(crictl create --no-pull %s <(echo %s) /run/pod.json)", sandbox, node.Quote(fmt.Sprintf(container, name, image, script)))
+		return first.Sh(t, "crictl create --no-pull %s <(echo %s) /run/pod.json", sandbox, node.Quote(fmt.Sprintf(container, name, image, script)))
 	}
-	start("stayer", "pulled", "exec sleep inf")
-	leaver := start("leaver", "localhost/busybox:latest", "until [ -e /go ]; do usleep 100000; done; sleep 2; echo last words; exit 7")
+	stayer := create("stayer", "pulled", "exec sleep inf")
+	leaver := create("leaver", "localhost/busybox:latest", "until [ -e /go ]; do usleep 100000; done; sleep 2; echo last words; exit 7")
+	first.Sh(t, "crictl start %s", leaver)
+	pair.ExpectText(t, first.failure(t, first.migration(second)), `container "stayer" has not started`)
+	first.Sh(t, "crictl start %s", stayer)
 
-	said := first.interrupt(t, second, func() {
+	var late string
+	said := first.interrupt(t, second, func() { late = create("late", "pulled", "true") })
+	pair.ExpectText(t, said, `container "late" has not started`, "the pod goes on here")
+	first.Sh(t, "crictl rm %s", late)
+	second.Sh(t, "while crictl pods --quiet | grep .; do sleep 1; done")
+
+	said = first.interrupt(t, second, func() {
 		first.Sh(t, `crictl exec %s touch /go; until crictl logs %[1]s | grep 'last words'; do sleep 1; done`, leaver)
 	})
 	pair.ExpectText(t, said, "exit status 0")

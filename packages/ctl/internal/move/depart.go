@@ -47,6 +47,9 @@ func (n Node) begin(ctx context.Context, sandboxID string) (d *departure, err er
 	if d.Departure, err = moving.Begin.Call(ctx, d.shim.Dial, rpc.Empty{}); err != nil {
 		return d, err
 	}
+	if err := d.checkAllStarted(ctx); err != nil {
+		return d, err
+	}
 	var sandbox cri.PodSandboxConfig
 	layout, err := os.ReadFile(d.Layout)
 	if err = errors.Join(err, proto.Unmarshal(d.Departure.Config, &sandbox)); err != nil {
@@ -64,6 +67,16 @@ func (n Node) begin(ctx context.Context, sandboxID string) (d *departure, err er
 	}
 	d.manifest.RootImage, err = digestOf(d.RootImage)
 	return d, err
+}
+
+// checkAllStarted refuses a container that only containerd knows, which would go with the old sandbox.
+func (d *departure) checkAllStarted(ctx context.Context) error {
+	created := &cri.ContainerStateValue{State: cri.ContainerState_CONTAINER_CREATED}
+	reply, err := d.Pods.ListContainers(ctx, &cri.ListContainersRequest{Filter: &cri.ContainerFilter{PodSandboxId: d.sandboxID, State: created}})
+	if waiting := reply.GetContainers(); len(waiting) > 0 {
+		return fmt.Errorf("container %.64q has not started: start it, or remove it", waiting[0].GetMetadata().GetName())
+	}
+	return err
 }
 
 func nameOf(sandbox *cri.PodSandboxConfig) string {
@@ -207,7 +220,8 @@ func (d *departure) sendGuest(ctx context.Context, out *podstream.Writer, downti
 	if err = cmp.Or(err, <-copied); err != nil {
 		return err
 	}
-	return cmp.Or(out.WriteJSON(podstream.Stopped, 0, positions), out.Flush())
+	// One may have been created meanwhile. The target loads the guest during this check.
+	return cmp.Or(out.WriteJSON(podstream.Stopped, 0, positions), out.Flush(), d.checkAllStarted(ctx))
 }
 
 // end removes what is left of a pod that has been committed.
