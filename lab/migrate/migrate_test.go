@@ -31,6 +31,8 @@ func (m member) expectWhole(t *testing.T, was string) {
 	expectSame(t, "the link that sends", m.inPod(t, "cat /sys/class/net/eth0/bonding/active_slave"), "direct")
 	pair.ExpectText(t, m.Sh(t, "ip link | grep 'vf '"), m.inPod(t, "cat /sys/class/net/eth0/address"))
 	expectSame(t, "links to the PF", m.Sh(t, "ip -all netns exec ip link | grep -c standby- || true"), "0")
+	address := m.inPod(t, "ip -o -4 address show eth0 | awk -F '[ /]+' '{ print $4 }'")
+	expectSame(t, "holds that have it for away", m.Sh(t, "fastiovctl addresses | grep '^%s .*away' || true", address), "")
 	counted, _ := strconv.Atoi(m.inPod(t, "tail -1 /data/count"))
 	m.Sh(t, "until [ $(crictl logs %s | wc -l) -gt %d ]; do sleep 1; done", theContainer, counted)
 	for what, text := range map[string]string{"log": m.Sh(t, "crictl logs %s", theContainer), "file": m.inPod(t, "cat /data/count")} {

@@ -42,6 +42,17 @@ func (h Holds) Put(hold Hold) error {
 	return atomicfile.Persist(h.path(hold.Network, hold.Address), text)
 }
 
+// Reclaim has the holds of a guest that did not leave after all end with its sandbox.
+func (h Holds) Reclaim(guest Guest, sandboxID string) (err error) {
+	for _, prefix := range guest.Interface.Addresses {
+		if hold, damaged := h.Find(guest.Network, prefix.Addr()); damaged == nil && hold != nil && hold.SandboxID == "" {
+			hold.SandboxID = sandboxID
+			err = errors.Join(err, h.Put(*hold))
+		}
+	}
+	return err
+}
+
 // Remove succeeds if there is no such hold.
 func (h Holds) Remove(hold Hold) error { return os.RemoveAll(h.path(hold.Network, hold.Address)) }
 

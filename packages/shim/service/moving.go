@@ -23,9 +23,10 @@ type mover struct {
 
 	// turn is held for all of a connection, and guards the rest.
 	turn sync.Mutex
-	// leaving has the containers of a departure that has begun.
-	leaving []*process
-	begun   bool
+	// described and leaving are the guest and the containers of a departure that has begun.
+	described moving.Guest
+	leaving   []*process
+	begun     bool
 	// committed is set while the guest may be running elsewhere.
 	committed bool
 }
@@ -118,7 +119,7 @@ func (m *mover) begin(ctx context.Context, _ rpc.Empty) (out moving.Departure, e
 		return out, err
 	}
 	m.roster.Lock()
-	m.begun, m.leaving, out.Config = true, m.containers(), m.config
+	m.begun, m.described, m.leaving, out.Config = true, out.Guest, m.containers(), m.config
 	names := map[string]bool{}
 	for _, p := range m.leaving {
 		if err := p.checkMovable(names); err != nil {
@@ -149,6 +150,12 @@ func (m *mover) send(ctx context.Context, in moving.SendRequest) (moving.Positio
 }
 
 func (m *mover) stay() error {
+	// A command that was killed, or got no answer to its commit, has left them for a pod that is away.
+	if m.begun && m.guest.Cause() == nil {
+		if err := moving.LocalHolds.Reclaim(m.described, m.guest.ID); err != nil {
+			slog.Warn("the pod's addresses will outlast it", "sandbox", m.guest.ID, "error", err)
+		}
+	}
 	m.letGo()
 	return m.guest.Stay()
 }
