@@ -27,7 +27,7 @@ func testNoVF(t *testing.T, first, second member) {
 	whileTalking(t, first.Lab, pod.IP, func() {
 		// The VF's link will need this name.
 		said := first.interrupt(t, second, func() { first.inPod(t, "ip link add name direct type bond") })
-		pair.ExpectText(t, said, "the pod has moved, but", "it runs over virtio-net", "fastiovctl resume", "exit status 1")
+		pair.ExpectText(t, said, "the pod has moved, but", "it runs over virtio-net", "fastiovctl resume", "exit status 1", second.Sh(t, "crictl pods --quiet"))
 		expectSame(t, "pods at the source", first.Sh(t, "crictl pods --quiet"), "")
 		expectSame(t, "the link that sends", second.inPod(t, "cat /sys/class/net/eth0/bonding/active_slave"), "standby")
 		pair.ExpectText(t, second.inPod(t, node.PingPeer), "bytes from")

@@ -85,11 +85,11 @@ func (n Node) migrateCommand() *cobra.Command {
 			defer cancel()
 			return n.moving(ctx, func(ctx context.Context, node move.Node) error {
 				done, err := node.Migrate(ctx, sandboxID, address, downtime)
-				if err != nil {
+				if done.SandboxID == "" {
 					return err
 				}
-				return show(cmd, done, fmt.Sprintf("The pod is sandbox %s on %s. %d MiB were sent, and it stood still for %s.\n",
-					printable(shortID(done.SandboxID)), args[1], done.Bytes/spelling.MiB, done.Stopped.Round(time.Millisecond)))
+				return errors.Join(err, show(cmd, done, fmt.Sprintf("The pod is sandbox %s on %s. %d MiB were sent, and it stood still for %s.\n",
+					printable(shortID(done.SandboxID)), args[1], done.Bytes/spelling.MiB, done.Stopped.Round(time.Millisecond))))
 			})
 		},
 	}
@@ -128,10 +128,10 @@ func (n Node) restoreCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return n.moving(cmd.Context(), func(ctx context.Context, node move.Node) error {
 				sandboxID, err := node.Restore(ctx, args[0])
-				if err != nil {
+				if sandboxID == "" {
 					return err
 				}
-				return show(cmd, sandboxReply{sandboxID}, "The pod is sandbox "+shortID(sandboxID)+".\n")
+				return errors.Join(err, show(cmd, sandboxReply{sandboxID}, "The pod is sandbox "+shortID(sandboxID)+".\n"))
 			})
 		},
 	}

@@ -87,7 +87,7 @@ func name(file *os.File, path string) error {
 	return atomicfile.SyncName(path)
 }
 
-// Restore makes a pod from a checkpoint, and returns its sandbox's id. The file stays.
+// Restore makes a pod from a checkpoint, and returns its sandbox's id, even with an error if the pod runs. The file stays.
 func (n Node) Restore(ctx context.Context, path string) (sandboxID string, err error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
@@ -115,7 +115,7 @@ func (n Node) Restore(ctx context.Context, path string) (sandboxID string, err e
 		err = a.run(ctx)
 	}
 	if err == nil {
-		err = a.attach(ctx)
+		sandboxID, err = a.sandboxID, a.attach(ctx)
 	}
-	return a.sandboxID, errors.Join(err, a.close(ctx))
+	return sandboxID, errors.Join(err, a.close(ctx))
 }

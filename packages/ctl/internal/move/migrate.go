@@ -100,6 +100,7 @@ func (t target) await(ctx context.Context, patience time.Duration) (answer, erro
 }
 
 // Migrate moves a pod to the node at an address. Once the pod may be running there, the end of ctx changes nothing.
+// One that is known to run there has a result, even with an error.
 func (n Node) Migrate(ctx context.Context, sandboxID, address string, downtime time.Duration) (Migrated, error) {
 	security, err := peers.Config(n.Config.Host.Migration.Secrets)
 	if err != nil {
