@@ -169,7 +169,7 @@ func (n Node) isolation() isolation.Node {
 }
 
 func (n Node) setCoresAside(ctx context.Context, c config.Config) error {
-	return errors.Join(n.isolation().Prepare(c.Host.Dedicated.CPUs), n.isolation().Fence(ctx, c.Host.Dedicated.CPUs))
+	return errors.Join(n.isolation().Prepare(c.Host.Dedicated.CPUs), n.isolation().Fence(ctx))
 }
 
 func (n Node) applyToDaemon(ctx context.Context, c config.Config, done *changes) (nodeapi.Node, error) {

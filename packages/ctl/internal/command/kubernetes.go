@@ -18,7 +18,6 @@ import (
 	"fastiov/packages/ctl/internal/update"
 	"fastiov/packages/internal/config"
 	"fastiov/packages/internal/cpulist"
-	"fastiov/packages/internal/device"
 )
 
 // The commands of this file are for the units of a node in a cluster.
@@ -69,7 +68,7 @@ func (n Node) runKubelet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	dedicated := cpulist.Format(device.CPUsOf(n.Host.QuietCores(c.Host.Dedicated.CPUs)))
+	dedicated := cpulist.Format(n.isolation().SetAside())
 	arguments, err := kubelet.Node{Root: n.System.Root, Config: c, VFs: len(node.VFs), Memory: memory, Dedicated: dedicated}.Prepare()
 	if err = errors.Join(err, os.RemoveAll(n.System.Root+kubeletProblemFile)); err != nil {
 		return err

@@ -88,11 +88,21 @@ func remove(path string) error {
 	return os.Remove(path)
 }
 
-// Fence keeps the node's own services, and plain pods, off the cores that this boot has set aside. The scheduler puts
-// nothing there, but a process could ask.
-func (n Node) Fence(ctx context.Context, list string) (err error) {
-	quiet := device.CPUsOf(n.Host.QuietCores(list))
-	if quiet == nil {
+// SetAside lists the CPUs that this boot has taken from the host. A pod may be on one that node.toml has lost since.
+func (n Node) SetAside() []int {
+	commandLine, _ := n.Host.Files.Read("/proc/cmdline") // It then has none of the words.
+	words := ours.FindStringSubmatch(commandLine)
+	if words == nil {
+		return nil
+	}
+	named := cpulist.Parse(words[1])
+	return slices.DeleteFunc(n.Host.OnlineCPUs(), func(cpu int) bool { return !slices.Contains(named, cpu) })
+}
+
+// Fence keeps the node's own services, and plain pods, off those. The scheduler puts nothing there, but a process could ask.
+func (n Node) Fence(ctx context.Context) (err error) {
+	quiet := n.SetAside()
+	if len(quiet) == 0 {
 		return nil
 	}
 	allowed := "AllowedCPUs=" + cpulist.Format(cpulist.Without(n.Host.OnlineCPUs(), quiet))
@@ -115,4 +125,4 @@ func (n Node) Waits(list string) bool {
 	return !strings.HasSuffix(commandLine, words)
 }
 
-var ours = regexp.MustCompile(` isolcpus=domain,managed_irq,[0-9,-]+ irqaffinity=[0-9,-]+( kvm_amd.avic=1)?$`)
+var ours = regexp.MustCompile(` isolcpus=domain,managed_irq,([0-9,-]+) irqaffinity=[0-9,-]+( kvm_amd.avic=1)?$`)

@@ -1,6 +1,7 @@
 package isolation
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -30,6 +31,24 @@ func TestTheNextBootGetsWholeCoresAndAVICOnlyWithX2AVIC(t *testing.T) {
 	for _, list := range []string{"8", "16"} {
 		if n.Prepare(list) == nil {
 			t.Errorf("CPU %s was accepted", list)
+		}
+	}
+}
+
+func TestTheFenceGoesByThisBootAlone(t *testing.T) {
+	for commandLine, want := range map[string]string{
+		"quiet nohz_full=2-3,10-11,99 isolcpus=domain,managed_irq,2-3,10-11,99 irqaffinity=0-1,4-9,12-15": "AllowedCPUs=0-1,4-9,12-15",
+		"quiet isolcpus=2-3": "",
+	} {
+		machine, got := devicetest.New(), ""
+		machine.AddCores("2-3,10-11")
+		machine.Set("/proc/cmdline", commandLine)
+		n := Node{Host: machine.Host(), Run: func(_ context.Context, command ...string) error {
+			got = command[len(command)-1]
+			return nil
+		}}
+		if err := n.Fence(t.Context()); err != nil || got != want {
+			t.Errorf("%s: got %q and %v", commandLine, got, err)
 		}
 	}
 }
