@@ -46,7 +46,7 @@ func testPassengers(t *testing.T, first, second member) {
 	address, err := first.Lab.Serve(0, images)
 	pair.Must(t, err)
 	for _, m := range []member{first, second} {
-		m.Sh(t, "%s; crictl images --quiet pulled | xargs -r crictl rmi", registry.Use(address))
+		m.Sh(t, "%s; crictl rmi pulled || true", registry.Use(address))
 	}
 
 	const pod = `{"metadata": {"name": "two", "namespace": "fastiov-lab", "uid": "two"}, "log_directory": "/run/labtool/two",
