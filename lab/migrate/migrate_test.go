@@ -98,7 +98,7 @@ func TestAPodMovesBetweenTwoNodes(t *testing.T) {
 	})
 
 	t.Run("and has its VF again if the command is killed", func(t *testing.T) {
-		stays(t, fmt.Sprintf("%s & %s; kill -KILL $!; echo killed; wait $!", second.migration(first), detached), "killed")
+		stays(t, fmt.Sprintf("%s & %s; kill -KILL $!; echo killed; wait $!", second.migration(first), detached("kill -0 $!")), "killed")
 		first.awaitCensus(t, empty[0])
 	})
 

@@ -91,14 +91,16 @@ func (m member) migration(to member) string {
 	return "fastiovctl migrate --json " + theSandbox + " " + to.Lab.Address()
 }
 
-// detached is a script that returns once the node's dedicated pod has no VF.
-const detached = `{ vmm=$(pgrep -f 'qemu .*cpu-p[m]'); while ls -l /proc/$vmm/fd | grep /dev/vfio >/dev/null; do sleep 0.1; done; }`
+// detached is a script that returns once the node's dedicated pod has no VF. It exits if the move ends before that, which goesOn tests.
+func detached(goesOn string) string {
+	return `{ vmm=$(pgrep -f 'qemu .*cpu-p[m]'); while ls -l /proc/$vmm/fd | grep /dev/vfio >/dev/null; do ` + goesOn + ` || exit; sleep 0.1; done; }`
+}
 
 // interrupt holds a migration still while the pod has only virtio-net, and then lets it go on. It returns its exit status, and what it said.
 func (m member) interrupt(t *testing.T, to member, meanwhile func()) string {
 	t.Helper()
 	m.Sh(t, `rm -f /run/move.log; systemd-run --quiet --unit move --property StandardOutput=file:/run/move.log sh -c '"$$@"; echo "exit status $$?"' move %s
-		%s; systemctl kill --signal STOP move`, m.migration(to), detached)
+		%s; systemctl kill --signal STOP move`, m.migration(to), detached("! grep -s -B 9 'exit status' /run/move.log >&2"))
 	meanwhile()
 	return m.Sh(t, "systemctl kill --signal CONT move; while systemctl is-active --quiet move; do sleep 1; done; cat /run/move.log")
 }

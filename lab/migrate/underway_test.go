@@ -46,12 +46,16 @@ func testPassengers(t *testing.T, first, second member) {
 	address, err := first.Lab.Serve(0, images)
 	pair.Must(t, err)
 	for _, m := range []member{first, second} {
-		m.Sh(t, "%s; crictl rmi pulled || true", registry.Use(address))
+		m.Sh(t, "%s", registry.Use(address))
 	}
+	// An earlier arrival has pulled it by its digest, which leaves it no name to be removed by.
+	pulled := first.Sh(t, "crictl pull pulled >&2; crictl inspecti --output go-template --template '{{.status.id}}' pulled")
+	second.Sh(t, "crictl rmi %s || true", pulled)
+	pair.ExpectText(t, second.failure(t, "crictl inspecti "+pulled), "no such image")
 
 	const pod = `{"metadata": {"name": "two", "namespace": "fastiov-lab", "uid": "two"}, "log_directory": "/run/labtool/two",
 		"linux": {"resources": {"memory_limit_in_bytes": 134217728}}}`
-	sandbox := first.Sh(t, "crictl pull pulled >&2; echo '%s' >/run/pod.json; crictl runp --runtime fastiov-dedicated /run/pod.json", pod)
+	sandbox := first.Sh(t, "echo '%s' >/run/pod.json; crictl runp --runtime fastiov-dedicated /run/pod.json", pod)
 	create := func(name, image, script string) string {
 		const container = `{"metadata": {"name": %q}, "log_path": %[1]q, "image": {"image": %q}, "command": ["sh", "-c", %q]}`
 		return first.Sh(t, "crictl create --no-pull %s <(echo %s) /run/pod.json", sandbox, node.Quote(fmt.Sprintf(container, name, image, script)))
